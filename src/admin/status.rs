@@ -1,0 +1,96 @@
+//! The gateway's state at one moment, as `/api/status` gives it.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::Ordering::Relaxed;
+
+use serde::{Deserialize, Serialize};
+
+use super::Admin;
+use crate::delivery::Stuck;
+use crate::frame::time::now_ms;
+use crate::ingest::Counters;
+
+/// Counts are of lines, since the process began:
+/// `recovered + accepted + rejected = stored + stored_rejects + pending + lost`.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Status {
+    pub version: String,
+    /// Why frames are being refused.
+    pub not_ready: Option<String>,
+    pub accepted: u64,
+    pub rejected: u64,
+    pub recovered: u64,
+    pub stored: u64,
+    pub stored_rejects: u64,
+    pub pending: u64,
+    pub lost: u64,
+    pub oldest_pending_seconds: f64,
+    pub journal: JournalStatus,
+    pub connections: u64,
+    pub requests: BTreeMap<u16, u64>,
+    pub rejected_by_reason: BTreeMap<String, u64>,
+    pub shard_queues: Vec<usize>,
+    pub stores: Vec<StoreStatus>,
+    pub stuck_files: usize,
+    /// The first hundred of each store.
+    pub stuck: Vec<Stuck>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct JournalStatus {
+    pub bytes: u64,
+    pub limit_bytes: u64,
+    /// How many damaged stretches were set aside.
+    pub damage: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct StoreStatus {
+    pub root: String,
+    pub pending: u64,
+    /// Why nothing is being delivered to it.
+    pub error: Option<String>,
+}
+
+impl Admin {
+    pub fn status(&self) -> Status {
+        let quota = &self.gateway.journal.quota;
+        let mut status = Status {
+            version: env!("CARGO_PKG_VERSION").into(),
+            not_ready: self.not_ready(),
+            journal: JournalStatus { bytes: quota.used(), limit_bytes: quota.limit(), damage: 0 },
+            connections: self.counters.iter().map(|one| one.connections.load(Relaxed)).sum(),
+            requests: Counters::requests(&self.counters).collect(),
+            rejected_by_reason: Counters::rejects(&self.counters)
+                .map(|(reason, n)| (reason.code().into(), n))
+                .collect(),
+            shard_queues: self.gateway.shards.queue_depths(),
+            ..Status::default()
+        };
+        for lane in &self.gateway.lanes {
+            let standing = lane.standing();
+            let report = standing.report;
+            status.accepted += standing.taken.frames;
+            status.rejected += standing.taken.rejects;
+            status.recovered += standing.recovered;
+            status.stored += report.stored.frames;
+            status.stored_rejects += report.stored.rejects;
+            status.pending += standing.pending;
+            status.lost += report.lost;
+            status.journal.damage += report.damage;
+            let age_ms =
+                standing.pending_since_ms.map_or(0, |since| now_ms().saturating_sub(since));
+            status.oldest_pending_seconds =
+                status.oldest_pending_seconds.max(age_ms as f64 / 1000.0);
+            status.stuck_files += report.stuck_count;
+            status.stuck.extend(report.stuck);
+            let root = lane.destination.root.clone();
+            status.stores.push(StoreStatus {
+                root,
+                pending: standing.pending,
+                error: report.error,
+            });
+        }
+        status
+    }
+}

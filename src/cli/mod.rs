@@ -1,0 +1,106 @@
+//! Arguments and commands.
+
+mod journal;
+mod serve;
+
+use std::io::IsTerminal;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::{Args, Parser, Subcommand};
+use metergate::config::{Config, values};
+use metergate::store::Root;
+use tracing_subscriber::EnvFilter;
+
+/// An HTTP gateway that files smart-meter readings on local disk or HDFS, exactly once
+#[derive(Parser)]
+#[command(version)]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the gateway
+    Serve(Settings),
+    /// Look into the journal, or deliver it without serving
+    #[command(subcommand)]
+    Journal(journal::Command),
+}
+
+#[derive(Args)]
+struct Settings {
+    /// A TOML file of settings
+    #[arg(long, env = "METERGATE_CONFIG", value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Where meters POST [default: 127.0.0.1:8081]
+    #[arg(long, env = "METERGATE_LISTEN", value_name = "ADDR", value_parser = values::parse_address)]
+    listen: Option<SocketAddr>,
+    /// Health, status and flush [default: 127.0.0.1:8082]
+    #[arg(long, env = "METERGATE_ADMIN_LISTEN", value_name = "ADDR", value_parser = values::parse_address)]
+    admin_listen: Option<SocketAddr>,
+    /// Where the files go: a directory or hdfs://NAMENODE/PATH [default: data/raw]
+    #[arg(long, env = "METERGATE_ROOT", value_name = "PATH")]
+    root: Option<Root>,
+    /// Where acknowledged frames wait for delivery [default: data/journal]
+    #[arg(long, env = "METERGATE_JOURNAL_DIR", value_name = "DIR")]
+    journal_dir: Option<PathBuf>,
+    /// Writer threads [default: 4]
+    #[arg(long, env = "METERGATE_SHARDS", value_name = "N", value_parser = values::parse_threads)]
+    shards: Option<usize>,
+    /// How long frames gather before delivery [default: 1s local, 10s HDFS]
+    #[arg(long, env = "METERGATE_FLUSH_INTERVAL", value_name = "DURATION", value_parser = values::parse_positive_duration)]
+    flush_interval: Option<Duration>,
+    /// This gateway's name, where several share a root
+    #[arg(long, env = "METERGATE_INSTANCE", value_name = "NAME", value_parser = values::parse_name)]
+    instance: Option<String>,
+}
+
+impl Settings {
+    fn load(self) -> Result<Config> {
+        let file = self.config.as_deref().map(Config::load).transpose()?.unwrap_or_default();
+        Ok(Config {
+            listen: self.listen.unwrap_or(file.listen),
+            admin_listen: self.admin_listen.unwrap_or(file.admin_listen),
+            root: self.root.unwrap_or(file.root),
+            journal_dir: self.journal_dir.unwrap_or(file.journal_dir),
+            shards: self.shards.unwrap_or(file.shards),
+            flush_interval: self.flush_interval.or(file.flush_interval),
+            instance: self.instance.or(file.instance),
+            ..file
+        })
+    }
+}
+
+impl Cli {
+    pub fn run(self) -> Result<()> {
+        start_logging();
+        // Every file and directory is created with a stated mode, which must not be cut down.
+        rustix::process::umask(rustix::fs::Mode::empty());
+        metergate::descriptors::raise_limit();
+        match self.command {
+            Command::Serve(settings) => serve::run(&settings.load()?),
+            Command::Journal(command) => command.run(),
+        }
+    }
+}
+
+fn start_logging() {
+    // The HDFS client warns for each file; delivery reports the same faults once.
+    let level = std::env::var("METERGATE_LOG").unwrap_or_else(|_| "info".into());
+    tracing_subscriber::fmt()
+        .with_env_filter(EnvFilter::new(format!("hdfs_native=off,hadoop_native=off,{level}")))
+        .with_writer(std::io::stderr)
+        .with_ansi(std::io::stderr().is_terminal())
+        .with_target(false)
+        // Reporting that the log cannot be written would panic, on a full disk of all times.
+        .log_internal_errors(false)
+        .init();
+}
+
+fn runtime() -> Result<tokio::runtime::Runtime> {
+    Ok(tokio::runtime::Builder::new_current_thread().enable_all().build()?)
+}

@@ -1,0 +1,190 @@
+//! Settings, their defaults and their checks. `config.toml` documents each.
+
+pub mod values;
+
+use std::net::SocketAddr;
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::Deserialize;
+
+use crate::disk::Modes;
+use crate::frame::time::{Date, DateOrder, Rules, Zone};
+use crate::journal::Destination;
+use crate::store::{HdfsSettings, Root};
+
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq)]
+#[serde(rename_all = "lowercase")]
+pub enum Durability {
+    /// The reply follows the write to the page cache.
+    Buffered,
+    /// The reply follows the sync to disk.
+    Sync,
+}
+
+#[derive(Clone, Debug, Deserialize, PartialEq)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    #[serde(deserialize_with = "values::address")]
+    pub listen: SocketAddr,
+    #[serde(deserialize_with = "values::address")]
+    pub admin_listen: SocketAddr,
+    #[serde(deserialize_with = "values::text")]
+    pub root: Root,
+    #[serde(deserialize_with = "values::name")]
+    pub instance: Option<String>,
+
+    pub journal_dir: PathBuf,
+    #[serde(deserialize_with = "values::size::<_, { 64 << 10 }, { 1 << 50 }>")]
+    pub journal_limit: u64,
+    pub durability: Durability,
+    #[serde(deserialize_with = "values::threads")]
+    pub shards: usize,
+    #[serde(deserialize_with = "values::positive_duration")]
+    pub flush_interval: Option<Duration>,
+    #[serde(deserialize_with = "values::duration")]
+    pub stop_timeout: Duration,
+
+    #[serde(deserialize_with = "values::threads")]
+    pub ingest_threads: Option<usize>,
+    #[serde(deserialize_with = "values::size::<_, { 1 << 10 }, { 256 << 20 }>")]
+    pub max_body: u64,
+    pub max_connections: NonZeroUsize,
+    #[serde(deserialize_with = "values::positive_duration")]
+    pub request_timeout: Duration,
+    #[serde(deserialize_with = "values::positive_duration")]
+    pub idle_timeout: Duration,
+
+    #[serde(deserialize_with = "values::zone")]
+    pub timezone: Zone,
+    pub date_order: DateOrder,
+    #[serde(deserialize_with = "values::date")]
+    pub earliest_date: Date,
+    #[serde(deserialize_with = "values::duration")]
+    pub max_ahead: Duration,
+
+    pub hdfs: HdfsSettings,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        let rules = Rules::default();
+        Self {
+            listen: ([127, 0, 0, 1], 8081).into(),
+            admin_listen: ([127, 0, 0, 1], 8082).into(),
+            root: "data/raw".parse().unwrap_or_else(|_| Root::Local("data/raw".into())),
+            instance: None,
+            journal_dir: "data/journal".into(),
+            journal_limit: 8 << 30,
+            durability: Durability::Buffered,
+            shards: 4,
+            flush_interval: None,
+            stop_timeout: Duration::from_secs(20),
+            ingest_threads: None,
+            max_body: 16 << 20,
+            max_connections: 12_000.try_into().expect("not zero"),
+            request_timeout: Duration::from_secs(30),
+            idle_timeout: Duration::from_secs(120),
+            timezone: rules.zone,
+            date_order: rules.date_order,
+            earliest_date: rules.earliest,
+            max_ahead: rules.max_ahead,
+            hdfs: HdfsSettings::default(),
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Error(pub String);
+
+impl Config {
+    pub fn load(path: &Path) -> Result<Self, Error> {
+        let text = std::fs::read_to_string(path);
+        let text = text.map_err(|error| Error(format!("config {}: {error}", path.display())))?;
+        parse(&text).map_err(|error| Error(format!("{}, {error}", path.display())))
+    }
+
+    pub fn destination(&self, root: &Root) -> Destination {
+        Destination { root: root.to_string(), instance: self.instance.clone() }
+    }
+
+    pub fn flush_interval(&self, root: &Root) -> Duration {
+        self.flush_interval.unwrap_or(match root {
+            Root::Local(_) => Duration::from_secs(1),
+            Root::Hdfs { .. } => Duration::from_secs(10),
+        })
+    }
+
+    pub fn rules(&self) -> Rules {
+        Rules {
+            zone: self.timezone,
+            date_order: self.date_order,
+            earliest: self.earliest_date,
+            max_ahead: self.max_ahead,
+        }
+    }
+
+    pub fn modes(&self) -> Modes {
+        Modes { file: 0o640, directory: 0o750 }
+    }
+}
+
+/// The error names the line and the key, and does not quote the line, which may hold a secret.
+fn parse<T: serde::de::DeserializeOwned>(text: &str) -> Result<T, String> {
+    let locate = |error: &toml::de::Error| {
+        let before = &text[..error.span().map_or(0, |span| span.start)];
+        (before.matches('\n').count() + 1, before.rsplit('\n').next().unwrap_or_default())
+    };
+    let document = toml::Deserializer::parse(text).map_err(|error| {
+        let (line, start) = locate(&error);
+        let key =
+            start.split_once('=').map_or(String::new(), |(key, _)| format!("{}: ", key.trim()));
+        format!("line {line}: {key}{}", error.message())
+    })?;
+    serde_path_to_error::deserialize(document).map_err(|error| {
+        format!("line {}: {}: {}", locate(error.inner()).0, error.path(), error.inner().message())
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SHIPPED: &str = include_str!("../../config.toml");
+
+    #[test]
+    fn the_shipped_file_holds_the_defaults() {
+        assert_eq!(parse::<Config>(SHIPPED).unwrap(), Config::default());
+    }
+
+    #[test]
+    fn the_shipped_file_shows_every_setting() {
+        for unknown in ["x = 1", "hdfs.x = 1"] {
+            let error = parse::<Config>(unknown).unwrap_err();
+            let keys: Vec<_> = error.split('`').skip(3).step_by(2).collect();
+            assert!(keys.len() > 5, "{error}");
+            for key in keys {
+                let shown = [format!("{key} = "), format!("[{key}]")];
+                assert!(shown.iter().any(|form| SHIPPED.contains(form)), "{key} is missing");
+            }
+        }
+    }
+
+    #[test]
+    fn a_wrong_setting_is_named_with_its_line() {
+        for (text, want) in [
+            ("shards = 2\nshrads = 2", "line 2: shrads: unknown field"),
+            ("\n\nshards = 0", "line 3: shards: expected a number from 1"),
+            ("flush_interval = \"5\"", "line 1: flush_interval: expected a duration"),
+            ("flush_interval = 5s", "line 1: flush_interval: "),
+            ("root = \"s3://bucket\"", "line 1: root: expected a directory or hdfs://"),
+            ("timezone = \"Berlin\"", "line 1: timezone: expected a zone"),
+            ("[hdfs]\ntimeout = \"0s\"", "line 2: hdfs.timeout: must be more than zero"),
+        ] {
+            let error = parse::<Config>(text).unwrap_err();
+            assert!(error.starts_with(want), "{error}");
+        }
+    }
+}

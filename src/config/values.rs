@@ -1,0 +1,104 @@
+//! Readers for the kinds of value that settings take.
+
+use std::fmt::Display;
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::str::FromStr;
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
+
+use crate::frame::time::{Date, Zone};
+
+const MAX_DURATION: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
+const MAX_THREADS: usize = 1024;
+
+pub fn parse_duration(text: &str) -> Result<Duration, String> {
+    match humantime::parse_duration(text) {
+        Ok(duration) if duration <= MAX_DURATION => Ok(duration),
+        _ => Err("expected a duration with its unit, such as 500ms, 10s or 2days".into()),
+    }
+}
+
+pub fn parse_positive_duration(text: &str) -> Result<Duration, String> {
+    Some(parse_duration(text)?).filter(|d| !d.is_zero()).ok_or("must be more than zero".into())
+}
+
+pub fn parse_address(text: &str) -> Result<SocketAddr, String> {
+    let address = text.to_socket_addrs().ok().and_then(|mut found| found.next());
+    address.ok_or("expected an address and port, such as 127.0.0.1:8081".into())
+}
+
+pub fn parse_threads(text: &str) -> Result<usize, String> {
+    let count = text.parse().ok().filter(|count| (1..=MAX_THREADS).contains(count));
+    count.ok_or(format!("expected a number from 1 to {MAX_THREADS}"))
+}
+
+/// A name that is safe in a file name as it stands.
+pub fn parse_name(text: &str) -> Result<String, String> {
+    let plain = text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
+    match plain && (1..=40).contains(&text.len()) {
+        true => Ok(text.into()),
+        false => Err("expected 1 to 40 letters, digits, - or _".into()),
+    }
+}
+
+fn with<'de, D: Deserializer<'de>, T, U: From<T>, E: Display>(
+    input: D,
+    parse: impl Fn(&str) -> Result<T, E>,
+) -> Result<U, D::Error> {
+    parse(&String::deserialize(input)?).map(U::from).map_err(D::Error::custom)
+}
+
+pub fn text<'de, D: Deserializer<'de>, T: FromStr<Err: Display>>(input: D) -> Result<T, D::Error> {
+    with(input, T::from_str)
+}
+
+pub fn duration<'de, D: Deserializer<'de>>(input: D) -> Result<Duration, D::Error> {
+    with(input, parse_duration)
+}
+
+pub fn positive_duration<'de, D: Deserializer<'de>, U: From<Duration>>(
+    input: D,
+) -> Result<U, D::Error> {
+    with(input, parse_positive_duration)
+}
+
+pub fn address<'de, D: Deserializer<'de>>(input: D) -> Result<SocketAddr, D::Error> {
+    with(input, parse_address)
+}
+
+pub fn name<'de, D: Deserializer<'de>, U: From<String>>(input: D) -> Result<U, D::Error> {
+    with(input, parse_name)
+}
+
+pub fn threads<'de, D: Deserializer<'de>, U: From<usize>>(input: D) -> Result<U, D::Error> {
+    parse_threads(&i64::deserialize(input)?.to_string()).map(U::from).map_err(D::Error::custom)
+}
+
+/// TOML's own date, or one in quotes.
+pub fn date<'de, D: Deserializer<'de>>(input: D) -> Result<Date, D::Error> {
+    let text = toml::Value::deserialize(input)?.to_string();
+    text.trim_matches('"')
+        .parse()
+        .map_err(|_| D::Error::custom("expected a date such as 1990-01-01"))
+}
+
+pub fn size<'de, D: Deserializer<'de>, const MIN: u64, const MAX: u64>(
+    input: D,
+) -> Result<u64, D::Error> {
+    let size = Some(ByteSize::deserialize(input)?.0).filter(|size| (MIN..=MAX).contains(size));
+    size.ok_or_else(|| {
+        D::Error::custom(format!("expected a size from {} to {}", ByteSize(MIN), ByteSize(MAX)))
+    })
+}
+
+pub fn parse_zone(text: &str) -> Result<Zone, &'static str> {
+    let zone = chrono_tz::TZ_VARIANTS.iter().find(|zone| zone.name().eq_ignore_ascii_case(text));
+    zone.copied().ok_or("expected a zone such as UTC or Europe/Berlin")
+}
+
+pub fn zone<'de, D: Deserializer<'de>, U: From<Zone>>(input: D) -> Result<U, D::Error> {
+    with(input, parse_zone)
+}

@@ -1,0 +1,26 @@
+//! Moves lines from a log into their files, exactly once. It knows nothing of HTTP or of frames.
+//!
+//! A round reads synced records and makes one batch per file. Then it
+//!
+//! 1. measures each file, and saves the lengths as the round's plan;
+//! 2. extends each file from its recorded length, and syncs the store;
+//! 3. parks what failed or is slow, and saves the checkpoint in place of the plan;
+//! 4. frees the segments behind the checkpoint.
+//!
+//! A crash between 1 and 3 repeats the same round with the same lengths, and each file's own bytes
+//! then tell what arrived. Normal running, catching up and recovery are all this code.
+
+mod courier;
+mod lane;
+mod owner;
+mod parking;
+mod progress;
+mod round;
+mod slab;
+mod writers;
+
+pub use courier::{Courier, Limits, Parts};
+pub use lane::{FlushError, Lane, Schedule, Standing};
+pub use owner::Owner;
+pub use progress::{Progress, Report, Stuck};
+pub use writers::{Shards, Writers, shard_of};

@@ -1,0 +1,110 @@
+//! The fixed pool of writer threads, and the hash that gives each source one of them.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
+
+use crate::store::{Outcome, Store, Task};
+use crate::vital;
+
+/// Each message is a handful of tasks, so that a thread wakes once for many files.
+const QUEUE_MESSAGES: usize = 64;
+
+/// Jump consistent hash (Lamping and Veach, 2014): one more shard moves only its own share.
+pub fn shard_of(key_digest: u64, shards: usize) -> usize {
+    let (mut state, mut shard) = (key_digest, 0);
+    loop {
+        state = state.wrapping_mul(2_862_933_555_777_941_757).wrapping_add(1);
+        let next = (((shard as u64 + 1) << 31) / ((state >> 33) + 1)) as usize;
+        if next >= shards {
+            return shard;
+        }
+        shard = next;
+    }
+}
+
+/// How a courier gets its tasks run.
+pub trait Writers: Send {
+    fn send(&mut self, tasks: Vec<Task>);
+    /// The outcomes that are ready, after waiting at most `wait` for the first.
+    fn receive(&mut self, wait: Duration) -> Vec<Outcome>;
+}
+
+struct Job {
+    store: Arc<dyn Store>,
+    tasks: Vec<Task>,
+    outcomes: Sender<Vec<Outcome>>,
+}
+
+#[derive(Clone)]
+pub struct Shards(Arc<[Sender<Job>]>);
+
+impl Shards {
+    pub fn start(count: usize) -> Self {
+        let start = |shard| {
+            let (sender, jobs) = bounded::<Job>(QUEUE_MESSAGES);
+            vital::spawn(&format!("writer-{shard}"), move || {
+                jobs.iter().for_each(|job| job.store.start(job.tasks, &job.outcomes));
+            });
+            sender
+        };
+        Self((0..count).map(start).collect())
+    }
+
+    pub fn writers(&self, store: Arc<dyn Store>) -> Box<dyn Writers> {
+        // The courier's window bounds what can be in this channel.
+        let (sender, receiver) = unbounded();
+        Box::new(Link { shards: self.clone(), store, sender, receiver })
+    }
+
+    pub fn queue_depths(&self) -> Vec<usize> {
+        self.0.iter().map(Sender::len).collect()
+    }
+}
+
+struct Link {
+    shards: Shards,
+    store: Arc<dyn Store>,
+    sender: Sender<Vec<Outcome>>,
+    receiver: Receiver<Vec<Outcome>>,
+}
+
+impl Writers for Link {
+    fn send(&mut self, tasks: Vec<Task>) {
+        let queues = &self.shards.0;
+        let mut shares: Vec<Vec<Task>> = queues.iter().map(|_| Vec::new()).collect();
+        for task in tasks {
+            shares[shard_of(task.key_digest, queues.len())].push(task);
+        }
+        for (queue, tasks) in queues.iter().zip(shares).filter(|(_, tasks)| !tasks.is_empty()) {
+            let job = Job { store: self.store.clone(), tasks, outcomes: self.sender.clone() };
+            queue.send(job).expect("a writer lives as long as the process");
+        }
+    }
+
+    fn receive(&mut self, wait: Duration) -> Vec<Outcome> {
+        let mut outcomes = self.receiver.recv_timeout(wait).unwrap_or_default();
+        outcomes.extend(self.receiver.try_iter().flatten());
+        outcomes
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use xxhash_rust::xxh3::xxh3_64;
+
+    use super::shard_of;
+
+    #[test]
+    fn sources_spread_evenly_and_move_only_to_a_new_shard() {
+        let mut counts = [0; 8];
+        for source in 0..80_000 {
+            let digest = xxh3_64(source.to_string().as_bytes());
+            let (before, after) = (shard_of(digest, 7), shard_of(digest, 8));
+            assert!(after == before || after == 7);
+            counts[after] += 1;
+        }
+        assert!(counts.iter().all(|count| (9_500..10_500).contains(count)), "{counts:?}");
+    }
+}

@@ -1,0 +1,27 @@
+//! Shares out the process's file descriptors, so that connections can never starve the journal.
+
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+/// For journal, listeners, runtimes, writers and the admin listener's connections.
+const RESERVED: usize = 64;
+const MAX_FOR_STORES: usize = 2048;
+
+/// Raises the soft limit to the hard one.
+pub fn raise_limit() {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    // Failing leaves the old limit, which the shares below respect.
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+}
+
+fn shared() -> usize {
+    let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+    usize::try_from(limit).unwrap_or(usize::MAX).saturating_sub(RESERVED)
+}
+
+pub fn for_stores() -> usize {
+    MAX_FOR_STORES.min(shared() / 3)
+}
+
+pub fn for_connections() -> usize {
+    shared() - for_stores()
+}

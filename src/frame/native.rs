@@ -1,0 +1,54 @@
+//! The native frame: `id,time,value`, as tidy or untidy as senders write it.
+
+use super::text::{self, trim, trim_start};
+use super::time::{Clock, Stamp};
+use super::value::Value;
+use super::{Frame, Reason, id};
+
+/// Reads one line that is not blank.
+pub fn parse<'a>(line: &'a [u8], clock: &Clock) -> Result<Frame<'a>, Reason> {
+    if line.len() > text::MAX_LINE_BYTES {
+        return Err(Reason::TooLong);
+    }
+    let line = trim_start(line);
+    let separator = separator(line).ok_or(Reason::TooFewFields)?;
+    let (id, rest) = field(line, separator);
+    let (time, rest) = field(rest.ok_or(Reason::TooFewFields)?, separator);
+    let (value, rest) = field(rest.ok_or(Reason::TooFewFields)?, separator);
+    if rest.is_some_and(|rest| !text::is_blank(rest)) {
+        return Err(Reason::TooManyFields);
+    }
+    let id = id::parse(id)?;
+    let time = Stamp::parse(time, clock.rules)?;
+    clock.check(&time)?;
+    Ok(Frame { id, time, value: Value::parse(value)? })
+}
+
+/// No id holds a separator, so the first one decides. A tab before another one is padding.
+fn separator(line: &[u8]) -> Option<u8> {
+    let first = &line[memchr::memchr3(b',', b';', b'\t', line)?..];
+    match trim_start(first) {
+        [separator @ (b',' | b';'), ..] => Some(*separator),
+        _ => Some(b'\t'),
+    }
+}
+
+/// Splits off a field, without padding and quotes, and what follows its separator, if it has one.
+fn field(text: &[u8], separator: u8) -> (&[u8], Option<&[u8]>) {
+    let split = |from: usize| match memchr::memchr(separator, &text[from..]) {
+        Some(at) => (trim(&text[..from + at]), Some(&text[from + at + 1..])),
+        None => (trim(text), None),
+    };
+    let plain = split(0);
+    if let [quote @ (b'"' | b'\''), ..] = *plain.0
+        && let Some(closing) = memchr::memchr_iter(quote, text).nth(1)
+        && let ([_, inner @ .., last], rest) = split(closing)
+        && *last == quote
+    {
+        return (trim(inner), rest);
+    }
+    plain
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,54 @@
+//! The JSON line that keeps a rejected line.
+
+use std::borrow::Cow;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::{Deserialize, Serialize};
+
+/// JSON spends six bytes on a control character. Past this many, base64 is used instead.
+const MAX_CONTROL_BYTES: usize = 1024;
+
+#[derive(Serialize, Deserialize)]
+pub struct Reject<'a> {
+    pub id: Cow<'a, str>,
+    pub received: Cow<'a, str>,
+    pub stream: Cow<'a, str>,
+    pub sender: Cow<'a, str>,
+    /// The sources that the sender's credentials allowed.
+    pub allowed: Cow<'a, [String]>,
+    /// The place of the first line in its request.
+    pub line: u64,
+    /// How many lines the original holds, joined by LF.
+    pub lines: u32,
+    pub code: Cow<'a, str>,
+    pub reason: Cow<'a, str>,
+    #[serde(flatten)]
+    pub original: Original<'a>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Original<'a> {
+    #[serde(rename = "original")]
+    Text(Cow<'a, str>),
+    #[serde(rename = "original_base64")]
+    Base64(String),
+}
+
+impl<'a> Original<'a> {
+    pub fn new(bytes: &'a [u8]) -> Self {
+        let control = |byte: &&u8| **byte < b' ' && !matches!(byte, b'\t' | b'\n');
+        match std::str::from_utf8(bytes) {
+            Ok(text) if bytes.iter().filter(control).count() <= MAX_CONTROL_BYTES => {
+                Self::Text(text.into())
+            }
+            _ => Self::Base64(BASE64_STANDARD.encode(bytes)),
+        }
+    }
+}
+
+impl Reject<'_> {
+    pub fn write(&self, out: &mut Vec<u8>) {
+        serde_json::to_writer(&mut *out, self).expect("strings and numbers are JSON");
+        out.push(b'\n');
+    }
+}

@@ -1,0 +1,174 @@
+//! Reads the ways in which senders spell a time. It takes what has one meaning and guesses nothing.
+
+use chrono::{Month, NaiveDate, NaiveTime};
+
+use super::{DateOrder, Offset, Rules, Stamp};
+use crate::frame::Reason;
+use crate::frame::text::{digits, trim_start};
+
+/// As seconds, twelve digits would be after the year 5000; as milliseconds, eleven before 1974.
+const MAX_SECONDS_DIGITS: usize = 11;
+const MAX_MILLISECONDS_DIGITS: usize = 13;
+
+pub fn parse<'a>(field: &'a [u8], rules: &Rules) -> Result<Stamp<'a>, Reason> {
+    if let Some(stamp) = unix(field, rules) {
+        return Ok(stamp);
+    }
+    let mut text = Cursor(field);
+    let date = text.date(rules.date_order)?;
+    text.time_on(date).filter(|_| text.0.is_empty()).ok_or(Reason::Time)
+}
+
+fn unix<'a>(field: &'a [u8], rules: &Rules) -> Option<Stamp<'a>> {
+    let mut text = Cursor(field);
+    let (whole, fraction) = (text.digits(), text.fraction());
+    if !text.0.is_empty() || !(1..=MAX_MILLISECONDS_DIGITS).contains(&whole.len()) {
+        return None;
+    }
+    let millis_len = if whole.len() > MAX_SECONDS_DIGITS { 3 } else { 0 };
+    let (seconds, millis) = whole.split_at(whole.len() - millis_len);
+    let stamp = Stamp::from_unix(number(seconds) as i64, rules.zone)?;
+    Some(Stamp { fraction: [millis, fraction], ..stamp })
+}
+
+fn number(digits: &[u8]) -> u64 {
+    digits.iter().fold(0, |sum, digit| sum * 10 + u64::from(digit - b'0'))
+}
+
+/// One of a date's three parts.
+#[derive(Clone, Copy)]
+enum Part {
+    Year(u32),
+    Short(u32),
+    Month(u32),
+}
+
+struct Cursor<'a>(&'a [u8]);
+
+impl<'a> Cursor<'a> {
+    fn eat(&mut self, any_of: &[u8]) -> Option<u8> {
+        let (&first, rest) = self.0.split_first().filter(|(first, _)| any_of.contains(first))?;
+        self.0 = rest;
+        Some(first)
+    }
+
+    fn eat_word(&mut self, word: &[u8]) -> bool {
+        let found = self.0.get(..word.len()).is_some_and(|next| next.eq_ignore_ascii_case(word));
+        self.0 = &self.0[if found { word.len() } else { 0 }..];
+        found
+    }
+
+    fn skip_padding(&mut self) {
+        self.0 = trim_start(self.0);
+    }
+
+    fn digits(&mut self) -> &'a [u8] {
+        let (run, rest) = digits(self.0);
+        self.0 = rest;
+        run
+    }
+
+    /// Takes exactly `len` digits.
+    fn fixed(&mut self, len: usize) -> Option<u32> {
+        let run = self.0.get(..len).filter(|run| run.iter().all(u8::is_ascii_digit))?;
+        self.0 = &self.0[len..];
+        Some(number(run) as u32)
+    }
+
+    fn fraction(&mut self) -> &'a [u8] {
+        match self.0 {
+            [b'.' | b',', b'0'..=b'9', ..] => {
+                self.0 = &self.0[1..];
+                self.digits()
+            }
+            _ => b"",
+        }
+    }
+
+    fn part(&mut self) -> Option<Part> {
+        match self.digits() {
+            run @ ([_] | [_, _]) => Some(Part::Short(number(run) as u32)),
+            run @ [_, _, _, _] => Some(Part::Year(number(run) as u32)),
+            [] => {
+                let len = self.0.iter().take_while(|byte| byte.is_ascii_alphabetic()).count();
+                let (name, rest) = self.0.split_at(len);
+                self.0 = rest;
+                let month: Month = std::str::from_utf8(name).ok()?.parse().ok()?;
+                Some(Part::Month(month.number_from_month()))
+            }
+            _ => None,
+        }
+    }
+
+    fn parts(&mut self) -> Option<[Part; 3]> {
+        if matches!(digits(self.0).0.len(), 8 | 14) {
+            let (year, month, day) = (self.fixed(4)?, self.fixed(2)?, self.fixed(2)?);
+            return Some([Part::Year(year), Part::Short(month), Part::Short(day)]);
+        }
+        let first = self.part()?;
+        let mut next = || {
+            self.eat(b"-/., ")?;
+            self.skip_padding();
+            self.part()
+        };
+        Some([first, next()?, next()?])
+    }
+
+    fn date(&mut self, order: DateOrder) -> Result<NaiveDate, Reason> {
+        use Part::{Month, Short, Year};
+        let (year, month, day) = match (self.parts().ok_or(Reason::Time)?, order) {
+            ([Year(y), Short(m) | Month(m), Short(d)], _)
+            | ([Short(d), Month(m), Year(y)] | [Month(m), Short(d), Year(y)], _)
+            | ([Short(d), Short(m), Year(y)], DateOrder::Dmy)
+            | ([Short(m), Short(d), Year(y)], DateOrder::Mdy) => (y, m, d),
+            ([Short(_), Short(_), _], DateOrder::Ymd) => return Err(Reason::DateOrder),
+            ([Short(_) | Month(_), _, Short(_)], _) => return Err(Reason::ShortYear),
+            _ => return Err(Reason::Time),
+        };
+        NaiveDate::from_ymd_opt(year as i32, month, day).ok_or(Reason::Time)
+    }
+
+    fn time_on(&mut self, date: NaiveDate) -> Option<Stamp<'a>> {
+        self.eat(b"Tt:,");
+        self.skip_padding();
+        let (mut hour, minute, second) = match digits(self.0).0.len() {
+            len @ (1 | 2) => {
+                let hour = self.fixed(len)?;
+                self.eat(b":")?;
+                (hour, self.fixed(2)?, self.eat(b":").map(|_| self.fixed(2)))
+            }
+            4 => (self.fixed(2)?, self.fixed(2)?, None),
+            6 => (self.fixed(2)?, self.fixed(2)?, Some(self.fixed(2))),
+            _ => return None,
+        };
+        // After the minutes, a fraction would be one of a minute.
+        let fraction = if second.is_some() { self.fraction() } else { b"" };
+        let second = second.unwrap_or(Some(0))?;
+        self.skip_padding();
+        let afternoon = self.eat_word(b"pm");
+        if afternoon || self.eat_word(b"am") {
+            hour = (1..=12).contains(&hour).then_some(hour % 12 + 12 * u32::from(afternoon))?;
+            self.skip_padding();
+        }
+        let local = match (hour, minute, second) {
+            (24, 0, 0) if fraction.iter().all(|&digit| digit == b'0') => date.succ_opt()?.into(),
+            _ => date.and_time(NaiveTime::from_hms_opt(hour, minute, second)?),
+        };
+        Some(Stamp { local, fraction: [fraction, b""], offset: self.offset()? })
+    }
+
+    fn offset(&mut self) -> Option<Offset> {
+        if self.eat_word(b"z") {
+            return Some(Offset::Utc);
+        }
+        let named = self.eat_word(b"utc") || self.eat_word(b"gmt");
+        let Some(sign) = self.eat(b"+-") else {
+            return Some(if named { Offset::Utc } else { Offset::Unstated });
+        };
+        let hours = self.fixed(2)?;
+        let has_minutes = self.eat(b":").is_some() || !self.0.is_empty();
+        let minutes = if has_minutes { self.fixed(2)? } else { 0 };
+        let offset = Offset::Stated { negative: sign == b'-', minutes: hours * 60 + minutes };
+        (hours < 24 && minutes < 60).then_some(offset)
+    }
+}

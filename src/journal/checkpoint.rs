@@ -1,0 +1,74 @@
+//! What delivery must remember across a crash. The fields and their order are a stored format.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::log::Mark;
+use super::record::Lines;
+
+/// The files that one log feeds: those of one instance under one root.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Destination {
+    pub root: String,
+    pub instance: Option<String>,
+}
+
+impl Destination {
+    pub fn directory_name(&self) -> String {
+        let name = format!("{}\n{}", self.root, self.instance.as_deref().unwrap_or(""));
+        format!("store-{:016x}", xxh3_64(name.as_bytes()))
+    }
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Checkpoint {
+    pub destination: Destination,
+    /// Everything before it is in its file or parked.
+    pub at: Mark,
+    pub plan: Option<Plan>,
+    pub parked: BTreeMap<Arc<str>, Parked>,
+    pub next_piece: u64,
+}
+
+impl Checkpoint {
+    /// The furthest place that the log is known to have reached.
+    pub fn furthest(&self) -> Mark {
+        self.plan.as_ref().map_or(self.at, |plan| plan.end)
+    }
+
+    pub fn pieces(&self) -> impl Iterator<Item = &Piece> {
+        self.parked.values().flat_map(|file| &file.pieces)
+    }
+}
+
+/// A round that may have touched its files. They are not measured again until it is checkpointed.
+#[derive(Serialize, Deserialize)]
+pub struct Plan {
+    pub end: Mark,
+    pub lengths: Vec<(Arc<str>, u64)>,
+}
+
+/// A file that could not be written, and what waits for it.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Parked {
+    pub key_digest: u64,
+    /// The file's length before the first piece; `None` until it is measured.
+    pub length: Option<u64>,
+    pub cause: String,
+    pub pieces: VecDeque<Piece>,
+}
+
+/// Parked bytes, in a file of their own.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Piece {
+    pub id: u64,
+    pub bytes: u64,
+    pub crc: u32,
+    pub lines: Lines,
+    /// The start of the oldest round that it has lines from.
+    pub position: u64,
+    pub since_ms: u64,
+}

@@ -1,0 +1,214 @@
+//! The records of the log. docs/formats.md has the layout.
+//!
+//! An entry's bytes are UTF-8 and so never hold the 0xFF that begins a record: no sender can plant
+//! something that a search for the next record would take for one.
+
+use std::ops::{AddAssign, Range};
+
+use crc32c::crc32c;
+use serde::{Deserialize, Serialize};
+
+/// The last byte is the format version.
+pub const MAGIC: [u8; 4] = [0xFF, b'M', b'G', 1];
+pub const HEADER_BYTES: usize = 36;
+/// A record is closed at this size, which bounds what one flipped bit can cost.
+const RECORD_BYTES: usize = 64 << 10;
+
+/// A number of senders' lines.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Lines {
+    pub frames: u64,
+    pub rejects: u64,
+}
+
+impl Lines {
+    pub const FRAME: Self = Self { frames: 1, rejects: 0 };
+
+    pub fn total(self) -> u64 {
+        self.frames + self.rejects
+    }
+}
+
+impl AddAssign for Lines {
+    fn add_assign(&mut self, other: Self) {
+        self.frames += other.frames;
+        self.rejects += other.rejects;
+    }
+}
+
+/// The file that an entry belongs in.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Target<'a> {
+    /// Relative to the store's root.
+    pub path: &'a [u8],
+    /// The part of `path` that picks the shard: the source id, or all of it.
+    pub key: Range<usize>,
+}
+
+pub struct Entry<'a> {
+    /// `None` repeats the entry before.
+    pub target: Option<Target<'a>>,
+    /// Frames or rejects, never both.
+    pub lines: Lines,
+    pub bytes: &'a [u8],
+}
+
+pub struct Header {
+    pub payload_len: usize,
+    pub lines: u64,
+    /// How many lines the log took before this record.
+    pub first_line: u64,
+    pub written_ms: u64,
+    payload_crc: u32,
+}
+
+impl Header {
+    pub fn parse(bytes: &[u8]) -> Option<Self> {
+        let bytes = bytes.first_chunk::<HEADER_BYTES>()?;
+        let intact = bytes.starts_with(&MAGIC) && word(bytes, 32) == crc32c(&bytes[..32]);
+        let long = |at| u64::from(word(bytes, at)) | u64::from(word(bytes, at + 4)) << 32;
+        intact.then(|| Self {
+            payload_len: word(bytes, 4) as usize,
+            lines: word(bytes, 8).into(),
+            payload_crc: word(bytes, 12),
+            first_line: long(16),
+            written_ms: long(24),
+        })
+    }
+
+    pub fn covers(&self, payload: &[u8]) -> bool {
+        crc32c(payload) == self.payload_crc
+    }
+}
+
+fn word(bytes: &[u8], at: usize) -> u32 {
+    u32::from_le_bytes(*bytes[at..].first_chunk().expect("inside a header"))
+}
+
+/// Records on their way into the log, which takes all of them or none.
+#[derive(Default)]
+pub struct Batch {
+    bytes: Vec<u8>,
+    lines: Lines,
+    /// Where the unfinished record begins, and the batch's lines before it.
+    open: Option<(usize, u64)>,
+    /// The path of the unfinished record's last entry.
+    last_path: Range<usize>,
+}
+
+impl Batch {
+    pub fn push(&mut self, target: &Target, lines: Lines, bytes: &[u8]) {
+        let (start, _) = *self.open.get_or_insert_with(|| {
+            let start = self.bytes.len();
+            self.bytes.extend_from_slice(&[0; HEADER_BYTES]);
+            self.last_path = 0..0;
+            (start, self.lines.total())
+        });
+        self.lines += lines;
+        self.put((lines.total() as usize) << 1 | usize::from(lines.rejects > 0));
+        self.put(bytes.len());
+        if self.bytes[self.last_path.clone()] == *target.path {
+            self.put(0);
+        } else {
+            self.put(target.path.len());
+            self.put(target.key.start);
+            self.put(target.key.end);
+            self.last_path = self.bytes.len()..self.bytes.len() + target.path.len();
+            self.bytes.extend_from_slice(target.path);
+        }
+        self.bytes.extend_from_slice(bytes);
+        if self.bytes.len() - start >= RECORD_BYTES {
+            self.close_record();
+        }
+    }
+
+    #[inline]
+    fn put(&mut self, mut number: usize) {
+        while number >= 0x80 {
+            self.bytes.push(number as u8 | 0x80);
+            number >>= 7;
+        }
+        self.bytes.push(number as u8);
+    }
+
+    /// Does the costly part of a header, so that it happens outside the log's lock.
+    pub(super) fn close_record(&mut self) {
+        let Some((start, lines_before)) = self.open.take() else { return };
+        let (header, payload) = self.bytes[start..].split_at_mut(HEADER_BYTES);
+        let lines = (self.lines.total() - lines_before) as u32;
+        header[..4].copy_from_slice(&MAGIC);
+        header[4..8].copy_from_slice(&(payload.len() as u32).to_le_bytes());
+        header[8..12].copy_from_slice(&lines.to_le_bytes());
+        header[12..16].copy_from_slice(&crc32c(payload).to_le_bytes());
+    }
+
+    /// Numbers the closed records, and gives the bytes to write.
+    pub(super) fn stamp(&mut self, mut first_line: u64, now_ms: u64) -> &[u8] {
+        let mut start = 0;
+        while let Some(header) = self.bytes.get_mut(start..start + HEADER_BYTES) {
+            header[16..24].copy_from_slice(&first_line.to_le_bytes());
+            header[24..32].copy_from_slice(&now_ms.to_le_bytes());
+            let crc = crc32c(&header[..32]);
+            header[32..].copy_from_slice(&crc.to_le_bytes());
+            first_line += u64::from(word(header, 8));
+            start += HEADER_BYTES + word(header, 4) as usize;
+        }
+        &self.bytes
+    }
+
+    pub fn lines(&self) -> Lines {
+        self.lines
+    }
+
+    pub fn size(&self) -> usize {
+        self.bytes.len()
+    }
+
+    /// Empties the batch and keeps its memory.
+    pub fn clear(&mut self) {
+        self.bytes.clear();
+        self.lines = Lines::default();
+        self.open = None;
+    }
+}
+
+/// The entries of a record's payload.
+pub struct Entries<'a>(pub &'a [u8]);
+
+impl<'a> Entries<'a> {
+    #[inline]
+    fn number(&mut self) -> Option<usize> {
+        let mut number = 0;
+        for shift in (0..35).step_by(7) {
+            let byte = *self.0.split_off_first()?;
+            number |= usize::from(byte & 0x7F) << shift;
+            if byte < 0x80 {
+                return Some(number);
+            }
+        }
+        None
+    }
+}
+
+impl<'a> Iterator for Entries<'a> {
+    type Item = Entry<'a>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Entry<'a>> {
+        let (tag, len) = (self.number()? as u64, self.number()?);
+        let target = match self.number()? {
+            0 => None,
+            path_len => {
+                let key = self.number()?..self.number()?;
+                let path = self.0.split_off(..path_len)?;
+                path.get(key.clone())?;
+                Some(Target { path, key })
+            }
+        };
+        let lines = match tag & 1 {
+            0 => Lines { frames: tag >> 1, rejects: 0 },
+            _ => Lines { frames: 0, rejects: tag >> 1 },
+        };
+        Some(Entry { target, lines, bytes: self.0.split_off(..len)? })
+    }
+}

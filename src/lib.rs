@@ -1,0 +1,15 @@
+//! The inside of the `metergate` binary, as a library for its tests and benchmarks. It is not a
+//! stable interface. docs/architecture.md is the map.
+
+pub mod admin;
+pub mod config;
+pub mod delivery;
+pub mod descriptors;
+pub mod disk;
+pub mod frame;
+pub mod gateway;
+mod http;
+pub mod ingest;
+pub mod journal;
+pub mod store;
+mod vital;

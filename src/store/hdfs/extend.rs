@@ -1,0 +1,214 @@
+//! Extends an HDFS file without ever trusting an append that failed.
+//!
+//! hdfs-native 0.16 keeps a block's generation stamp when it appends (HDFS-17850), so an outdated
+//! replica can look current, and lease recovery can then cut a file below its last closed length.
+//!
+//! - A small file is replaced: old and new bytes go to a hidden file, which is renamed over it.
+//! - A large file is appended to, but only while a copy of its last block is on local disk. If that
+//!   copy is still there at the next attempt, the file is rebuilt from the blocks below and the copy.
+//! - Each attempt's hidden file has its own name, and all are deleted before a file in doubt is
+//!   looked at, so that a rename that arrives late finds nothing to rename.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures_util::TryFutureExt;
+use hdfs_native::HdfsError::{AlreadyExists, PermissionDenied, RPCError};
+use hdfs_native::WriteOptions;
+use hdfs_native::file::{FileReader, FileWriter};
+use uuid::Uuid;
+
+use super::session::Session;
+use super::tail::Tail;
+use crate::store::reconcile::reconcile;
+use crate::store::{Error, Extension, Result, Scope};
+
+/// A block being written reserves its whole size on a DataNode. This is the NameNode's minimum,
+/// and the size from which a file is appended to.
+const SMALL_BLOCK_BYTES: u64 = 1 << 20;
+/// Bounds the copy that an append needs, and keeps a large file's list of blocks short.
+pub const LARGE_BLOCK_BYTES: u64 = 4 << 20;
+
+pub async fn measure(session: Arc<Session>, path: String) -> Result<u64> {
+    // The length of an open file leaves out its last block, which replacing it would then drop.
+    match session.optional("recover lease", session.client.recover_lease(&path)).await? {
+        None => Ok(0),
+        Some(false) => {
+            Err(Error::new(Scope::File, "left open by another writer; recovering its lease"))
+        }
+        Some(true) => {
+            let status = session.optional("stat", session.client.get_file_info(&path)).await?;
+            Ok(status.map_or(0, |status| status.length as u64))
+        }
+    }
+}
+
+pub async fn extend(
+    session: Arc<Session>,
+    path: String,
+    extension: Extension,
+    tail: Tail,
+) -> Result<u64> {
+    let file = Target { session: &session, path: &path };
+    let Extension { length, ref lines, in_doubt } = extension;
+    if in_doubt {
+        file.delete_temporaries().await?;
+    }
+    let reader = session.open(&path).await?;
+    let size = reader.as_ref().map_or(0, |reader| reader.file_length() as u64);
+    let large = length >= SMALL_BLOCK_BYTES;
+    // A last block that is full counts too: nothing is then taken on trust that an append can reach.
+    let last_block = if large { (length - 1) / LARGE_BLOCK_BYTES * LARGE_BLOCK_BYTES } else { 0 };
+    let below = reader.as_ref().map(|reader| (reader, last_block));
+
+    if large
+        && in_doubt
+        && let Some(copy) = tail.load(length).await?
+    {
+        if reader.is_none() || size < last_block {
+            tail.remove().await?;
+            return Err(Error::new(Scope::Changed, "another program removed or replaced it"));
+        }
+        let new = reconcile(copy.last().copied(), b"", lines);
+        let size = file.replace(below, [copy, new], true).await?;
+        return tail.remove().await.map(|()| size);
+    }
+
+    extension.check(size)?;
+    let mut old = match &reader {
+        Some(reader) => session.read(reader, last_block..size).await?,
+        None => Bytes::new(),
+    };
+    let found = old.split_off((length - last_block) as usize);
+    let new = reconcile(old.last().copied(), &found, lines);
+    let new_size = length + new.len() as u64;
+    if large && found == new {
+        // With no copy left, the append that wrote this was closed, or the rename confirmed.
+        return Ok(new_size);
+    }
+    if !large || !found.is_empty() || file.block_size().await? != Some(LARGE_BLOCK_BYTES) {
+        return file.replace(below, [old, new], true).await;
+    }
+    tail.save(length, old).await?;
+    let mut refused = false;
+    let append = session.client.append(&path).inspect_err(|error| {
+        refused = matches!(error, PermissionDenied(_) | AlreadyExists(_) | RPCError(..));
+    });
+    let file = session.call("append", append).await;
+    if refused {
+        // The NameNode answered, so the file was not opened and needs no rebuilding.
+        tail.remove().await?;
+    }
+    let mut writer = Writer { session: &session, file: file?, size: length };
+    writer.write(new).await?;
+    writer.close().await?;
+    tail.remove().await.map(|()| new_size)
+}
+
+pub async fn put(session: Arc<Session>, path: String, bytes: Bytes, replace: bool) -> Result<()> {
+    let file = Target { session: &session, path: &path };
+    file.delete_temporaries().await?;
+    match file.replace(None, [Bytes::new(), bytes], replace).await {
+        Err(_) if !replace && session.open(&path).await?.is_some() => Ok(()),
+        outcome => outcome.map(drop),
+    }
+}
+
+struct Target<'a> {
+    session: &'a Session,
+    path: &'a str,
+}
+
+impl Target<'_> {
+    /// The directory, and how the path of each hidden file for this target begins.
+    fn temporaries(&self) -> (&str, String) {
+        let (dir, name) = self.path.rsplit_once('/').expect("an absolute path");
+        (if dir.is_empty() { "/" } else { dir }, format!("{dir}/.{name}~"))
+    }
+
+    async fn delete_temporaries(&self) -> Result<()> {
+        let (session, (dir, prefix)) = (self.session, self.temporaries());
+        let listing = session.client.list_status_iter(dir, false);
+        while let Some(Some(status)) =
+            session.optional("list", async { listing.next().await.transpose() }).await?
+        {
+            if status.path.starts_with(&prefix) {
+                session.call("delete", session.client.delete(&status.path, false)).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn block_size(&self) -> Result<Option<u64>> {
+        Ok(self.session.call("stat", self.session.client.get_file_info(self.path)).await?.blocksize)
+    }
+
+    /// Puts in the file's place the first bytes of `below`, then `rest`, and gives the length.
+    async fn replace(
+        &self,
+        below: Option<(&FileReader, u64)>,
+        rest: [Bytes; 2],
+        overwrite: bool,
+    ) -> Result<u64> {
+        let session = self.session;
+        let temporary = format!("{}{}", self.temporaries().1, Uuid::new_v4().simple());
+        let size = below.map_or(0, |(_, len)| len) + (rest[0].len() + rest[1].len()) as u64;
+        let options = WriteOptions::default()
+            .block_size(if size < SMALL_BLOCK_BYTES {
+                SMALL_BLOCK_BYTES
+            } else {
+                LARGE_BLOCK_BYTES
+            })
+            .permission(session.modes.file)
+            // If the day was archived since it was read, its old lines must not come back.
+            .create_parent(below.is_none());
+        let file = session.call("create", session.client.create(&temporary, options)).await?;
+        let mut writer = Writer { session, file, size: 0 };
+        let written = async {
+            if let Some((reader, len)) = below {
+                for start in (0..len).step_by(LARGE_BLOCK_BYTES as usize) {
+                    let block = session.read(reader, start..start + LARGE_BLOCK_BYTES).await?;
+                    writer.write(block).await?;
+                }
+            }
+            for bytes in rest {
+                writer.write(bytes).await?;
+            }
+            writer.close().await?;
+            session.call("rename", session.client.rename(&temporary, self.path, overwrite)).await
+        };
+        let outcome = written.await;
+        if outcome.is_err() {
+            // It holds quota and DataNode space. If this fails too, the next attempt finds it.
+            let _ = session.call("delete", session.client.delete(&temporary, false)).await;
+        }
+        outcome.map(|()| size)
+    }
+}
+
+/// Writes durably: `close` does not sync the DataNodes' disks, and `hsync` only the current block.
+struct Writer<'a> {
+    session: &'a Session,
+    file: FileWriter,
+    size: u64,
+}
+
+impl Writer<'_> {
+    async fn write(&mut self, mut bytes: Bytes) -> Result<()> {
+        while !bytes.is_empty() {
+            let room = LARGE_BLOCK_BYTES - self.size % LARGE_BLOCK_BYTES;
+            let piece = bytes.split_to(bytes.len().min(room as usize));
+            self.size += piece.len() as u64;
+            self.session.call("write", self.file.write_bytes(piece)).await?;
+            if self.size.is_multiple_of(LARGE_BLOCK_BYTES) {
+                self.session.call("sync", self.file.hsync()).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn close(mut self) -> Result<()> {
+        self.session.call("sync", self.file.hsync()).await?;
+        self.session.call("close", self.file.close()).await
+    }
+}

@@ -1,0 +1,195 @@
+//! Files on HDFS, through hdfs-native. Tasks run on the session's runtime, hundreds at a time,
+//! because most of a file's time is spent waiting.
+
+mod extend;
+mod session;
+mod tail;
+
+use std::panic::AssertUnwindSafe;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use crossbeam_channel::Sender;
+use futures_util::FutureExt;
+use parking_lot::Mutex;
+use serde::Deserialize;
+
+use self::session::Session;
+use self::tail::Tails;
+use super::{Capacity, Error, Outcome, Result, Scope, Store, Task, Work};
+use crate::disk::Modes;
+
+/// NameNode calls: lease and length; then read, create, add a block, sync, close twice, rename.
+const MEASURE_CALLS: u32 = 2;
+const EXTEND_CALLS: u32 = 7;
+/// A file in flight has a socket to a DataNode, and leaves one in the client's cache.
+const DESCRIPTORS_PER_FILE: usize = 2;
+
+#[derive(Clone, Debug, Deserialize, PartialEq)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    pub config_dir: Option<PathBuf>,
+    pub user: Option<String>,
+    pub kerberos_principal: Option<String>,
+    pub kerberos_keytab: Option<PathBuf>,
+    #[serde(deserialize_with = "crate::config::values::positive_duration")]
+    pub timeout: Duration,
+    pub files_in_flight: std::num::NonZeroUsize,
+    /// 0 is no limit.
+    pub max_operations_per_second: u32,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            config_dir: None,
+            user: None,
+            kerberos_principal: None,
+            kerberos_keytab: None,
+            timeout: Duration::from_secs(30),
+            files_in_flight: 512.try_into().expect("not zero"),
+            max_operations_per_second: 0,
+        }
+    }
+}
+
+pub struct Hdfs {
+    cluster: String,
+    root: String,
+    modes: Modes,
+    settings: Settings,
+    tails: Tails,
+    session: Mutex<Option<Arc<Session>>>,
+    /// When the operations that have been admitted are paid for.
+    paid_until: Mutex<Instant>,
+}
+
+impl Hdfs {
+    pub fn new(
+        cluster: &str,
+        root: &str,
+        modes: Modes,
+        settings: Settings,
+        scratch: &Path,
+    ) -> Self {
+        Self {
+            cluster: cluster.to_owned(),
+            root: root.to_owned(),
+            modes,
+            settings,
+            tails: Tails::new(scratch.join("tails")),
+            session: Mutex::new(None),
+            paid_until: Mutex::new(Instant::now()),
+        }
+    }
+
+    fn session(&self) -> Result<Arc<Session>> {
+        let mut slot = self.session.lock();
+        match &*slot {
+            Some(session) if !session.is_spent() => Ok(session.clone()),
+            _ => Ok(slot.insert(Session::new(&self.cluster, self.modes, &self.settings)?).clone()),
+        }
+    }
+
+    /// Runs `work` on `path` once the rate allows, and hands `done` its result, even after a panic.
+    fn spawn<T, F>(
+        &self,
+        path: &str,
+        calls: u32,
+        work: impl FnOnce(Arc<Session>, String) -> F,
+        done: impl FnOnce(Result<T>) + Send + 'static,
+    ) where
+        T: Send,
+        F: Future<Output = Result<T>> + Send + 'static,
+    {
+        let session = match self.session() {
+            Ok(session) => session,
+            Err(error) => return done(Err(error)),
+        };
+        let turn = self.admit(calls);
+        let work = AssertUnwindSafe(work(session.clone(), format!("{}/{path}", self.root)));
+        session.clone().spawn(async move {
+            if let Some(turn) = turn {
+                tokio::time::sleep_until(turn.into()).await;
+            }
+            done(work.catch_unwind().await.unwrap_or_else(|_| {
+                session.taint();
+                Err(Error::new(Scope::File, "the HDFS client panicked"))
+            }));
+        });
+    }
+
+    fn wait_for<T, F>(
+        &self,
+        path: &str,
+        calls: u32,
+        work: impl FnOnce(Arc<Session>, String) -> F,
+    ) -> Result<T>
+    where
+        T: Send + 'static,
+        F: Future<Output = Result<T>> + Send + 'static,
+    {
+        let (sender, receiver) = crossbeam_channel::bounded(1);
+        self.spawn(path, calls, work, move |result| drop(sender.send(result)));
+        receiver.recv().expect("a task holds its session's runtime until it is done")
+    }
+
+    /// When a task of `calls` operations may begin. It pays for all at once, so that tasks finish
+    /// one after another and do not crawl side by side.
+    fn admit(&self, calls: u32) -> Option<Instant> {
+        let cost = Duration::from_secs(calls.into())
+            .checked_div(self.settings.max_operations_per_second)?;
+        let mut paid_until = self.paid_until.lock();
+        let turn = Instant::now().max(*paid_until);
+        *paid_until = turn + cost;
+        Some(turn)
+    }
+}
+
+impl Store for Hdfs {
+    fn start(&self, tasks: Vec<Task>, outcomes: &Sender<Vec<Outcome>>) {
+        for Task { path, work, .. } in tasks {
+            let (outcomes, name, began) = (outcomes.clone(), path.clone(), Instant::now());
+            let done = move |length| drop(outcomes.send(vec![Outcome::new(name, length, began)]));
+            match work {
+                Work::Measure => self.spawn(&path, MEASURE_CALLS, extend::measure, done),
+                Work::Extend(extension) => {
+                    let tail = self.tails.of(&path);
+                    let work = |session, path| extend::extend(session, path, extension, tail);
+                    self.spawn(&path, EXTEND_CALLS, work, done);
+                }
+            }
+        }
+    }
+
+    /// An extension is durable by the time it succeeds.
+    fn sync(&self) -> Result<()> {
+        Ok(())
+    }
+
+    fn get(&self, path: &str) -> Result<Option<Bytes>> {
+        self.wait_for(path, 1, async |session: Arc<Session>, path: String| {
+            let Some(file) = session.open(&path).await? else { return Ok(None) };
+            session.read(&file, 0..file.file_length() as u64).await.map(Some)
+        })
+    }
+
+    fn put(&self, path: &str, bytes: Bytes, replace: bool) -> Result<()> {
+        self.wait_for(path, EXTEND_CALLS, move |session, path| {
+            extend::put(session, path, bytes, replace)
+        })
+    }
+
+    fn capacity(&self) -> Capacity {
+        let by_descriptors = crate::descriptors::for_stores() / DESCRIPTORS_PER_FILE;
+        // Under a cap, no more than two seconds' worth waits, so that none looks stuck.
+        let by_rate = match self.settings.max_operations_per_second {
+            0 => usize::MAX,
+            rate => (2 * u64::from(rate) / u64::from(EXTEND_CALLS)) as usize,
+        };
+        let files = self.settings.files_in_flight.get().min(by_descriptors).min(by_rate);
+        Capacity { files: files.max(2), bytes: 32 << 20, old_bytes: extend::LARGE_BLOCK_BYTES }
+    }
+}

@@ -1,0 +1,172 @@
+//! One HDFS client on a runtime of its own, with a deadline on every call.
+//!
+//! A writer that fails or is dropped leaks its socket and tasks, and only the end of their runtime
+//! frees them. So a session that has seen trouble is replaced, and ends with its last task.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use hdfs_native::file::FileReader;
+use hdfs_native::{Client, ClientBuilder, HdfsError};
+use tokio::runtime::{self, Runtime};
+
+use super::Settings;
+use crate::disk::Modes;
+use crate::store::{Error, Result, Scope};
+
+/// Bounds how many sessions a run of failures keeps alive.
+const MIN_LIFE: Duration = Duration::from_secs(10);
+const DEFAULT_PORT: u16 = 8020;
+const MAX_THREADS: usize = 4;
+
+pub struct Session {
+    pub client: Client,
+    pub modes: Modes,
+    timeout: Duration,
+    born: Instant,
+    tainted: AtomicBool,
+    runtime: Option<Runtime>,
+}
+
+impl Session {
+    /// Reads Hadoop's configuration; connects only at the first call.
+    pub fn new(cluster: &str, modes: Modes, settings: &Settings) -> Result<Arc<Self>> {
+        let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
+        let runtime = runtime::Builder::new_multi_thread()
+            .worker_threads(threads)
+            .max_blocking_threads(MAX_THREADS)
+            .thread_name("hdfs")
+            .enable_all()
+            .build()?;
+        let build = |url: &str| {
+            builder(url, modes, settings).with_io_runtime(runtime.handle().clone()).build()
+        };
+        // A host without a port is a name service if the configuration knows it.
+        let client =
+            build(cluster).or_else(|e| build(&format!("{cluster}:{DEFAULT_PORT}")).or(Err(e)));
+        let client = match client {
+            Ok(client) => client,
+            Err(error) => {
+                runtime.shutdown_background();
+                return Err(Error::new(Scope::Store, error.to_string()));
+            }
+        };
+        Ok(Arc::new(Self {
+            client,
+            modes,
+            timeout: settings.timeout,
+            born: Instant::now(),
+            tainted: AtomicBool::new(false),
+            runtime: Some(runtime),
+        }))
+    }
+
+    pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        self.runtime.as_ref().expect("taken only on drop").spawn(task);
+    }
+
+    pub fn taint(&self) {
+        self.tainted.store(true, Relaxed);
+    }
+
+    pub fn is_spent(&self) -> bool {
+        self.tainted.load(Relaxed) && self.born.elapsed() >= MIN_LIFE
+    }
+
+    /// Awaits one of the client's calls until the deadline; `None` if the file does not exist.
+    pub async fn optional<T>(
+        &self,
+        what: &str,
+        call: impl Future<Output = hdfs_native::Result<T>>,
+    ) -> Result<Option<T>> {
+        let error = match tokio::time::timeout(self.timeout, call).await {
+            Ok(Ok(answer)) => return Ok(Some(answer)),
+            Ok(Err(HdfsError::FileNotFound(_))) => return Ok(None),
+            Ok(Err(error)) => explain(what, error),
+            Err(_) => Error::new(Scope::File, format!("{what}: no answer in {:?}", self.timeout)),
+        };
+        self.taint();
+        Err(error)
+    }
+
+    pub async fn call<T>(
+        &self,
+        what: &str,
+        call: impl Future<Output = hdfs_native::Result<T>>,
+    ) -> Result<T> {
+        self.optional(what, call).await?.ok_or_else(|| {
+            self.taint();
+            Error::new(Scope::File, format!("{what}: the file or its directory is gone"))
+        })
+    }
+
+    pub async fn open(&self, path: &str) -> Result<Option<FileReader>> {
+        self.optional("open", self.client.read(path)).await
+    }
+
+    /// `range` lies inside the file; the client panics otherwise.
+    pub async fn read(&self, file: &FileReader, range: Range<u64>) -> Result<Bytes> {
+        let len = (range.end - range.start) as usize;
+        let bytes = match len {
+            0 => Bytes::new(),
+            _ => self.call("read", file.read_range(range.start as usize, len)).await?,
+        };
+        match bytes.len() == len {
+            true => Ok(bytes),
+            false => Err(Error::new(Scope::File, "read: a DataNode sent too few bytes")),
+        }
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        // The last holder may be a task of this very runtime, which must not wait for itself.
+        self.runtime.take().into_iter().for_each(Runtime::shutdown_background);
+    }
+}
+
+fn builder(url: &str, modes: Modes, settings: &Settings) -> ClientBuilder {
+    let third_ms = (settings.timeout / 3).as_millis().to_string();
+    let mut builder = ClientBuilder::new().with_url(url).with_config([
+        // Without it, a cluster of three DataNodes or fewer cannot finish a write after a failure.
+        ("dfs.client.block.write.replace-datanode-on-failure.best-effort", "true"),
+        // Delivery backs off by itself, and a frozen NameNode must be left within the deadline.
+        ("dfs.client.failover.max.attempts", "4"),
+        ("dfs.client.failover.sleep.base.millis", "50"),
+        ("ipc.client.rpc-timeout.ms", &third_ms),
+        ("ipc.client.connect.timeout", &third_ms),
+        ("dfs.client.socket-timeout", &third_ms),
+        // Directories that `create` makes on the way take their mode from the mask.
+        ("fs.permissions.umask-mode", &format!("{:03o}", !(modes.directory | modes.file) & 0o777)),
+    ]);
+    if let Some(dir) = &settings.config_dir {
+        builder = builder.with_config_dir(dir.to_string_lossy());
+    }
+    if let Some(user) = &settings.user {
+        builder = builder.with_user(user);
+    }
+    if let Some(principal) = &settings.kerberos_principal {
+        builder = builder.with_kerberos_principal(principal);
+    }
+    if let Some(keytab) = &settings.kerberos_keytab {
+        builder = builder.with_kerberos_keytab(keytab.to_string_lossy());
+    }
+    builder
+}
+
+/// One line, without the Java stack trace.
+fn explain(what: &str, error: HdfsError) -> Error {
+    let text = error.to_string();
+    let line = text.lines().next().unwrap_or_default();
+    if line.contains("erasure-coded") {
+        let advice = "the root is erasure-coded, where files cannot be synced; \
+                      run `hdfs ec -setPolicy -replicate -path ROOT`";
+        return Error::new(Scope::File, advice);
+    }
+    let wide = ["SafeModeException", "StandbyException", "RetriableException"];
+    let wide = wide.iter().any(|name| line.contains(name));
+    Error::new(if wide { Scope::Store } else { Scope::File }, format!("{what}: {line}"))
+}

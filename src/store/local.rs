@@ -1,0 +1,112 @@
+//! Files on a local file system. No descriptor outlives its task, and one `syncfs` serves a round.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Instant;
+
+use bytes::Bytes;
+use crossbeam_channel::Sender;
+use uuid::Uuid;
+
+use super::reconcile::reconcile;
+use super::{Capacity, Extension, Outcome, Result, Store, Task, Work};
+use crate::disk::{Disk, File, Open, optional};
+
+pub struct Local {
+    disk: Arc<dyn Disk>,
+    root: PathBuf,
+}
+
+impl Local {
+    pub fn new(disk: Arc<dyn Disk>, root: PathBuf) -> Self {
+        Self { disk, root }
+    }
+
+    fn run(&self, path: &Path, work: &Work) -> Result<u64> {
+        match work {
+            Work::Measure => Ok(optional(self.disk.size(path))?.unwrap_or(0)),
+            Work::Extend(extension) => self.extend(path, extension),
+        }
+    }
+
+    fn extend(&self, path: &Path, extension: &Extension) -> Result<u64> {
+        let length = extension.length;
+        let existing =
+            if length > 0 { optional(self.disk.open(path, Open::Update))? } else { None };
+        let file = match existing {
+            Some(file) => file,
+            None => {
+                extension.check(0)?;
+                self.create(path)?
+            }
+        };
+        let size = file.size()?;
+        extension.check(size)?;
+        let from = length.saturating_sub(1);
+        let old = file.read(from, (size - from) as usize)?;
+        let (before, found) = old.split_at((length - from) as usize);
+        // What is found is written again too: it may be in the page cache alone.
+        let bytes = reconcile(before.first().copied(), found, &extension.lines);
+        if let Err(error) = file.write_at(&bytes, length) {
+            // The next attempt mends a torn line anyway, but a full disk may delay it for long.
+            let _ = cut_torn_line(&*file, length, &bytes, size);
+            return Err(error.into());
+        }
+        Ok(length + bytes.len() as u64)
+    }
+
+    fn create(&self, path: &Path) -> io::Result<Box<dyn File>> {
+        if let Some(file) = optional(self.disk.open(path, Open::Create))? {
+            return Ok(file);
+        }
+        self.disk.create_dirs(path.parent().expect("a path under the root"))?;
+        self.disk.open(path, Open::Create)
+    }
+}
+
+/// Takes back the unfinished line of a write of `bytes` at `length`, but nothing below `keep`.
+fn cut_torn_line(file: &dyn File, length: u64, bytes: &[u8], keep: u64) -> io::Result<()> {
+    let written = &bytes[..bytes.len().min(file.size()?.saturating_sub(length) as usize)];
+    let whole = memchr::memrchr(b'\n', written).map_or(0, |at| at + 1);
+    file.truncate(keep.max(length + whole as u64))
+}
+
+impl Store for Local {
+    fn start(&self, tasks: Vec<Task>, outcomes: &Sender<Vec<Outcome>>) {
+        let finish = |task: Task| {
+            let began = Instant::now();
+            let length = self.run(&self.root.join(&*task.path), &task.work);
+            Outcome::new(task.path, length, began)
+        };
+        // Nobody listens once delivery has stopped.
+        let _ = outcomes.send(tasks.into_iter().map(finish).collect());
+    }
+
+    fn sync(&self) -> Result<()> {
+        Ok(self.disk.sync_tree(&self.root)?)
+    }
+
+    fn get(&self, path: &str) -> Result<Option<Bytes>> {
+        Ok(optional(self.disk.read(&self.root.join(path)))?.map(Bytes::from))
+    }
+
+    fn put(&self, path: &str, bytes: Bytes, replace: bool) -> Result<()> {
+        let path = self.root.join(path);
+        let temporary = path.with_file_name(format!(".{}.tmp", Uuid::new_v4().simple()));
+        self.create(&temporary)?;
+        let placed = self.disk.write_synced(&temporary, &bytes).and_then(|()| match replace {
+            true => self.disk.rename(&temporary, &path),
+            false => self.disk.link(&temporary, &path),
+        });
+        optional(self.disk.remove(&temporary))?;
+        match placed {
+            Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(error.into()),
+            _ => self.sync(),
+        }
+    }
+
+    fn capacity(&self) -> Capacity {
+        Capacity { files: 2048, bytes: 4 << 20, old_bytes: 0 }
+    }
+}
