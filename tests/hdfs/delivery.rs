@@ -1,0 +1,60 @@
+//! A healthy cluster, and one that is not up yet.
+
+use crate::support::fleet::Load;
+use crate::support::hadoop::Cluster;
+use crate::support::{FRAME, FRAME_PATH, eventually, export, rejects, sleep_ms};
+
+#[test]
+#[ignore = "needs Hadoop: tests/run"]
+fn an_export_in_pieces_is_exact_by_hadoops_own_client() {
+    let cluster = Cluster::start(&[]);
+    let site = cluster.site("");
+    let gateway = site.start();
+    let (body, want) = export(10, 28);
+    for lines in body.split_inclusive('\n').collect::<Vec<_>>().chunks(5000) {
+        assert_eq!(gateway.post(lines.concat()).status, 200);
+        gateway.flush();
+    }
+    let mut files = cluster.files();
+    assert_eq!(rejects(&files)[0]["original"], "id,time,energy(kWh)");
+    files.retain(|path, _| !path.starts_with("_rejected/"));
+    assert_eq!(files, want);
+    cluster.fsck();
+}
+
+#[test]
+#[ignore = "needs Hadoop: tests/run"]
+fn repeated_kills_under_load_lose_double_and_tear_nothing() {
+    let cluster = Cluster::start(&[]);
+    let site = cluster.site("flush_interval = '50ms'");
+    let mut gateway = site.start();
+    let fleet = Load::default().start(gateway.listen);
+    let mut random = fastrand::Rng::with_seed(3);
+    for _ in 0..15 {
+        fleet.advance(100);
+        sleep_ms(random.u64(..1500));
+        gateway.kill();
+        gateway = site.start();
+        fleet.aim_at(gateway.listen);
+    }
+    let ledger = fleet.stop();
+    gateway.flush();
+    ledger.check(cluster.files());
+    cluster.fsck();
+}
+
+#[test]
+#[ignore = "needs Hadoop: tests/run"]
+fn started_while_hdfs_is_down_it_acknowledges_and_delivers_later() {
+    let cluster = Cluster::start(&[]);
+    cluster.run(&["stop"]);
+    let site = cluster.site("flush_interval = '100ms'");
+    let gateway = site.start();
+    gateway.send(FRAME);
+    eventually("the status says why", 30, || gateway.status()["stores"][0]["error"].is_string());
+    assert_eq!(gateway.get("/readyz").status, 200);
+    cluster.run(&["start", "--lifetime", "600"]);
+    eventually("it is delivered unaided", 60, || gateway.status()["pending"] == 0);
+    assert_eq!(cluster.files(), [(FRAME_PATH.into(), format!("{FRAME}\r\n"))].into());
+    assert_eq!(gateway.log().matches("cannot deliver").count(), 1);
+}
