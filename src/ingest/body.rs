@@ -12,24 +12,20 @@ use hyper::header::{CONTENT_ENCODING, CONTENT_LENGTH, TRANSFER_ENCODING};
 use hyper::{HeaderMap, StatusCode};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::connection::Deadline;
+use super::crowd::Seat;
 use crate::http::Failure;
 
 /// A larger body is bulk: it is parsed off the ingest threads, and yields to meters.
 pub const SMALL_BYTES: usize = 64 << 10;
-/// Every connection may hold this much of an unfinished body without asking.
-const FREE_BYTES: usize = 2 << 10;
-const SMALL_POOL_BYTES: usize = 16 << 20;
 const MIN_BULK_POOL_BYTES: usize = 32 << 20;
 /// How long a body waits for memory before its sender is told to come back.
 const QUEUE_TIME: Duration = Duration::from_secs(15);
 /// A body is given one more second for each so many bytes.
 const SLOWEST_BYTES_PER_SECOND: usize = 16 << 10;
 
-/// The memory for bodies that are still arriving. Bulk has its own, so it cannot starve meters.
-pub struct Pools {
+pub struct Receiver {
     max_body: usize,
-    small: Arc<Semaphore>,
+    /// The memory for bulk bodies, which wait their turn for it.
     bulk: Arc<Semaphore>,
 }
 
@@ -45,14 +41,9 @@ pub enum Encoding {
     Deflate,
 }
 
-impl Pools {
+impl Receiver {
     pub fn new(max_body: usize) -> Self {
-        let pool = |bytes| Arc::new(Semaphore::new(bytes));
-        Self {
-            max_body,
-            small: pool(SMALL_POOL_BYTES),
-            bulk: pool(MIN_BULK_POOL_BYTES.max(max_body)),
-        }
+        Self { max_body, bulk: Arc::new(Semaphore::new(MIN_BULK_POOL_BYTES.max(max_body))) }
     }
 
     pub fn too_large(&self) -> Failure {
@@ -67,7 +58,7 @@ impl Pools {
         &self,
         headers: &HeaderMap,
         body: &mut Incoming,
-        deadline: &Deadline,
+        seat: &Seat,
     ) -> Result<Body, Failure> {
         let declared =
             body.size_hint().exact().map(|len| usize::try_from(len).unwrap_or(usize::MAX));
@@ -81,8 +72,8 @@ impl Pools {
             Some(len) if len > self.max_body => return Err(self.too_large()),
             _ => {}
         }
-        let (mut whole, mut memory, mut room) = (Vec::new(), None, FREE_BYTES);
-        while let Some(frame) = deadline.bound(body.frame()).await? {
+        let (mut whole, mut memory) = (Vec::new(), None);
+        while let Some(frame) = seat.bound(body.frame()).await? {
             let frame = frame.map_err(|_| {
                 Failure::new(StatusCode::BAD_REQUEST, "the body is cut short or broken")
             })?;
@@ -94,17 +85,20 @@ impl Pools {
                 return Err(self.too_large());
             }
             // Bulk memory goes to those who have shown that they send, not to those who announce.
-            if len > room && declared != Some(len) {
+            if len > SMALL_BYTES && memory.is_none() {
                 let most = declared.unwrap_or(self.max_body);
-                let pool = if len > SMALL_BYTES { &self.bulk } else { &self.small };
-                room = if len > SMALL_BYTES { most } else { most.min(SMALL_BYTES) };
-                memory = Some(reserve(pool, room, deadline).await?);
-                whole.reserve_exact(room - whole.len());
+                seat.hold(len);
+                memory = Some(seat.bound(reserve(&self.bulk, most, seat)).await??);
+                seat.hold(0);
+                whole.reserve_exact(most - whole.len());
             }
-            deadline.extend(
+            seat.extend(
                 (len / SLOWEST_BYTES_PER_SECOND - whole.len() / SLOWEST_BYTES_PER_SECOND) as u32,
             );
             whole.extend_from_slice(&bytes);
+            if memory.is_none() {
+                seat.hold(whole.capacity());
+            }
         }
         Ok(Body { bytes: whole.into(), _memory: memory })
     }
@@ -113,12 +107,12 @@ impl Pools {
 async fn reserve(
     pool: &Arc<Semaphore>,
     bytes: usize,
-    deadline: &Deadline,
+    seat: &Seat,
 ) -> Result<OwnedSemaphorePermit, Failure> {
     if let Ok(permit) = pool.clone().try_acquire_many_owned(bytes as u32) {
         return Ok(permit);
     }
-    deadline.extend(QUEUE_TIME.as_secs() as u32);
+    seat.extend(QUEUE_TIME.as_secs() as u32);
     let permit =
         tokio::time::timeout(QUEUE_TIME, pool.clone().acquire_many_owned(bytes as u32)).await;
     permit.ok().and_then(Result::ok).ok_or_else(|| {

@@ -11,10 +11,10 @@ use hyper::{Method, Request, StatusCode};
 use serde_json::json;
 use tokio::sync::Semaphore;
 
-use super::body::{Body, Encoding, Pools, SMALL_BYTES};
+use super::body::{Body, Encoding, Receiver, SMALL_BYTES};
 use super::commit::Committer;
-use super::connection::Deadline;
 use super::counters::Counters;
+use super::crowd::Seat;
 use super::stream::{Origin, Receipt, Scratch, Stream};
 use crate::frame::Reason;
 use crate::frame::time::now_ms;
@@ -27,7 +27,7 @@ pub struct Shared {
     pub stream: Stream,
     pub max_body: usize,
     pub wait_for_sync: bool,
-    pub pools: Pools,
+    pub receiver: Receiver,
     /// Counts the bytes of bulk bodies being parsed, which grow about fourfold on the way.
     pub parsing: Arc<Semaphore>,
     pub counters: Arc<[Counters]>,
@@ -65,9 +65,9 @@ impl Handler {
         &self,
         mut request: Request<Incoming>,
         sender: IpAddr,
-        deadline: &Deadline,
+        seat: &Seat,
     ) -> Reply {
-        let reply = match self.keep(&mut request, sender, deadline).await {
+        let reply = match self.keep(&mut request, sender, seat).await {
             Ok(receipt) => self.acknowledge(&receipt),
             Err(failure) => {
                 let mut reply = failure.reply();
@@ -85,7 +85,7 @@ impl Handler {
         &self,
         request: &mut Request<Incoming>,
         sender: IpAddr,
-        deadline: &Deadline,
+        seat: &Seat,
     ) -> Result<Receipt, Failure> {
         let shared = &*self.shared;
         if !matches!(request.uri().path(), "/raw-data" | "/raw-data/") {
@@ -99,8 +99,8 @@ impl Handler {
             return Err(Refusal::Full.into());
         }
         let headers = std::mem::take(request.headers_mut());
-        let body = shared.pools.receive(&headers, request.body_mut(), deadline).await?;
-        deadline.lift();
+        let body = shared.receiver.receive(&headers, request.body_mut(), seat).await?;
+        seat.stop_waiting();
         let encoding = Encoding::of(&headers, &body.bytes)?;
         let origin = Origin { sender, now_ms: now_ms() };
         let Some(plain) = encoding.decode(&body.bytes, SMALL_BYTES.min(shared.max_body))? else {
@@ -136,7 +136,7 @@ impl Handler {
                 return Ok(receipt);
             }
         }
-        Err(shared.pools.too_large())
+        Err(shared.receiver.too_large())
     }
 
     fn acknowledge(&self, receipt: &Receipt) -> Reply {
@@ -162,6 +162,9 @@ fn append_bulk(stream: &Stream, plain: &[u8], origin: Origin) -> Result<(Receipt
     let receipt = stream.read(plain, origin, &mut Scratch::default(), &mut batch);
     if batch.size() == 0 {
         return Ok((receipt, 0));
+    } else if batch.size() as u64 > stream.log.quota().ceiling(Class::Bulk) {
+        let message = "the body would not fit into an empty journal; see journal_limit";
+        return Err(Failure::new(StatusCode::PAYLOAD_TOO_LARGE, message));
     }
     Ok((receipt, stream.log.append(&mut batch, Class::Bulk, origin.now_ms)?))
 }

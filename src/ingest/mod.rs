@@ -7,6 +7,7 @@ mod body;
 mod commit;
 mod connection;
 mod counters;
+mod crowd;
 mod handler;
 mod server;
 mod socket;
