@@ -1,9 +1,8 @@
 //! Exactly once, across stops and crashes.
 
-use std::fs;
-
 use rustix::process::Signal;
 
+use crate::journal::{repair, start_with_store_down};
 use crate::support::fleet::Load;
 use crate::support::http::{self, Connection};
 use crate::support::{FRAME, FRAME_PATH, Site, eventually, sleep_ms};
@@ -54,13 +53,11 @@ fn a_stop_finishes_requests_and_delivers_them() {
 #[test]
 fn what_a_stop_cannot_deliver_arrives_after_the_next_start() {
     let site = Site::new("");
-    fs::create_dir(site.path("data")).unwrap();
-    fs::write(site.path("data/raw"), "in the root's way").unwrap();
-    let gateway = site.start();
+    let gateway = start_with_store_down(&site);
     gateway.send(FRAME);
     assert_eq!((gateway.get("/healthz").status, gateway.get("/readyz").status), (200, 200));
     assert!(gateway.stop().contains("pending=1"));
-    fs::remove_file(site.path("data/raw")).unwrap();
+    repair(&site);
     let gateway = site.start();
     eventually("it arrives", 20, || gateway.status()["stored"] == 1);
     assert_eq!(site.read(FRAME_PATH), format!("{FRAME}\r\n"));
