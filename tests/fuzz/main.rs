@@ -1,0 +1,31 @@
+//! The fuzzer's checks on seeded mutations, so that they run with plain `cargo test`.
+
+mod checks;
+
+fn mutations(count: usize) -> impl Iterator<Item = Vec<u8>> {
+    let seeds: Vec<_> = include_str!("seeds.txt").lines().map(str::as_bytes).collect();
+    let mut random = fastrand::Rng::with_seed(4);
+    (0..count).map(move |_| {
+        let mut input = seeds[random.usize(..seeds.len())].to_vec();
+        for _ in 0..random.usize(..4) {
+            let (at, donor) = (random.usize(..input.len()), seeds[random.usize(..seeds.len())]);
+            match random.u8(..4) {
+                0 => input[at] = random.u8(..),
+                1 => input[at] = donor[random.usize(..donor.len())],
+                2 => input.insert(at, donor[random.usize(..donor.len())]),
+                _ => _ = input.remove(at),
+            }
+        }
+        input
+    })
+}
+
+#[test]
+fn frames() {
+    mutations(200_000).for_each(|input| checks::frames(&input));
+}
+
+#[test]
+fn journal() {
+    mutations(500).for_each(|input| checks::journal(&input));
+}
