@@ -6,7 +6,8 @@ use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
 
 use parking_lot::Mutex;
-use rustix::fs::OFlags;
+use rustix::fs::{CWD, OFlags, RenameFlags};
+use rustix::io::Errno;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Open {
@@ -24,8 +25,8 @@ pub trait Disk: Send + Sync {
     fn create_dirs(&self, dir: &Path) -> io::Result<()>;
     fn remove(&self, path: &Path) -> io::Result<()>;
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
-    /// Gives `from` a second name, unless that name is taken.
-    fn link(&self, from: &Path, to: &Path) -> io::Result<()>;
+    /// Renames `from`, unless the name `to` is taken.
+    fn rename_new(&self, from: &Path, to: &Path) -> io::Result<()>;
     fn sync_dir(&self, dir: &Path) -> io::Result<()>;
     /// Makes everything on the file system of `dir` durable.
     fn sync_tree(&self, dir: &Path) -> io::Result<()>;
@@ -130,8 +131,14 @@ impl Disk for OsDisk {
         fs::rename(from, to)
     }
 
-    fn link(&self, from: &Path, to: &Path) -> io::Result<()> {
-        fs::hard_link(from, to)
+    fn rename_new(&self, from: &Path, to: &Path) -> io::Result<()> {
+        match rustix::fs::renameat_with(CWD, from, CWD, to, RenameFlags::NOREPLACE) {
+            // NFS has no such rename.
+            Err(Errno::INVAL | Errno::NOSYS) => {
+                fs::hard_link(from, to).and_then(|()| fs::remove_file(from))
+            }
+            renamed => Ok(renamed?),
+        }
     }
 
     fn sync_dir(&self, dir: &Path) -> io::Result<()> {

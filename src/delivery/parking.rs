@@ -87,7 +87,7 @@ impl Parking {
         let copy = self.files.damaged(&format!("parked-{}.txt", uuid::Uuid::new_v4().simple()))?;
         disk::optional(self.files.disk.rename(&self.path(id), &copy))?;
         error!(copy = %copy.display(), "parked lines cannot be trusted; setting them aside");
-        Ok(())
+        self.files.sync_damaged()
     }
 
     pub fn remove(&self, id: u64) -> io::Result<()> {

@@ -1,7 +1,7 @@
 //! The fixed pool of writer threads, and the hash that gives each source one of them.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
 
@@ -29,6 +29,11 @@ pub trait Writers: Send {
     fn send(&mut self, tasks: Vec<Task>);
     /// The outcomes that are ready, after waiting at most `wait` for the first.
     fn receive(&mut self, wait: Duration) -> Vec<Outcome>;
+
+    /// The clock by which `receive` waits, and so the courier's only one.
+    fn now(&self) -> Instant {
+        Instant::now()
+    }
 }
 
 struct Job {

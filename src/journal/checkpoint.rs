@@ -9,6 +9,9 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::log::Mark;
 use super::record::Lines;
 
+/// Room in the checkpoint's files for the plan of the smallest round: one record.
+const RESERVE_BYTES: u64 = 128 << 10;
+
 /// The files that one log feeds: those of one instance under one root.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Destination {
@@ -37,6 +40,11 @@ impl Checkpoint {
     /// The furthest place that the log is known to have reached.
     pub fn furthest(&self) -> Mark {
         self.plan.as_ref().map_or(self.at, |plan| plan.end)
+    }
+
+    /// The room to keep after it, so that a full disk can drain.
+    pub fn spare_bytes(&self) -> u64 {
+        if self.plan.is_none() { RESERVE_BYTES } else { 0 }
     }
 
     pub fn pieces(&self) -> impl Iterator<Item = &Piece> {

@@ -92,7 +92,7 @@ pub struct Recovered {
     pub log: Arc<Log>,
     pub twin: Twin,
     pub checkpoint: Checkpoint,
-    /// Both copies of the checkpoint were unreadable.
+    /// Both copies of the checkpoint were damaged or missing.
     pub checkpoint_lost: bool,
 }
 
@@ -105,16 +105,26 @@ pub fn recover(
     let (disk, dir) = (&files.disk, &files.dir);
     disk.create_dirs(dir).map_err(disk::at(dir))?;
     let (mut twin, found) = read_checkpoint(&files)?;
-    let checkpoint_lost = found.is_none() && twin.damaged.len() == 2;
+    // A log's first checkpoint is durable before it has any other file.
+    let checkpoint_lost = found.is_none()
+        && disk
+            .list(dir)
+            .map_err(disk::at(dir))?
+            .iter()
+            .any(|name| !name.starts_with("checkpoint."));
     if checkpoint_lost {
-        error!(dir = %dir.display(), "both copies of the checkpoint are damaged; delivering the whole log, which may repeat lines");
+        error!(dir = %dir.display(), "both copies of the checkpoint are damaged or missing; delivering the whole log, which may repeat lines");
     } else if let (Some(path), Some(_)) = (twin.damaged.first(), &found) {
         warn!(path = %path.display(), "a copy of the checkpoint is damaged; using the other");
     }
     let mut checkpoint = found.unwrap_or_default();
     checkpoint.destination = destination.clone();
-    twin.save(&checkpoint, 0)?;
-    dir.ancestors().take(2).try_for_each(|dir| disk.sync_dir(dir))?;
+    // A lost checkpoint stays lost until the lines that it had parked are set aside.
+    if !checkpoint_lost {
+        // This takes the reserve before any frame can fill the disk.
+        twin.save(&checkpoint, checkpoint.spare_bytes())?;
+    }
+    dir.parent().map_or(Ok(()), |journal| disk.sync_dir(journal))?;
     let log = Arc::new(Log::open(files, quota, checkpoint.furthest())?);
     Ok(Recovered { log, twin, checkpoint, checkpoint_lost })
 }

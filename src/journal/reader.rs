@@ -77,6 +77,7 @@ impl Reader {
         let disk = self.files.disk.clone();
         let path = self.files.damaged(&format!("{:016x}.bin", damage.start))?;
         disk.write_synced(&path, self.bytes(damage)?).map_err(disk::at(&path))?;
+        self.files.sync_damaged()?;
         Ok(path)
     }
 

@@ -37,6 +37,12 @@ impl Segments {
         Ok(dir.join(format!("{}-{name}", self.dir.file_name().unwrap_or_default().display())))
     }
 
+    /// Makes the directory entries of what was set aside durable, before its original is freed.
+    pub fn sync_damaged(&self) -> io::Result<()> {
+        let dir = self.dir.with_file_name(super::DAMAGED);
+        dir.ancestors().take(2).try_for_each(|dir| self.disk.sync_dir(dir).map_err(disk::at(dir)))
+    }
+
     /// The segments on disk, oldest first.
     pub fn list(&self) -> io::Result<Vec<Segment>> {
         let mut segments = Vec::new();

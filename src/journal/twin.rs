@@ -25,6 +25,8 @@ pub struct Twin {
     generation: u64,
     /// The newest copy as it was found.
     found: Option<Vec<u8>>,
+    /// The directory entries of both copies are durable.
+    listed: bool,
     /// The copies that exist and fail their checksum.
     pub damaged: Vec<PathBuf>,
 }
@@ -36,8 +38,14 @@ impl Twin {
         stem: &Path,
     ) -> io::Result<(Self, Option<T>)> {
         let paths = ["a", "b"].map(|copy| stem.with_extension(copy));
-        let mut twin =
-            Self { disk, paths: paths.clone(), generation: 0, found: None, damaged: Vec::new() };
+        let mut twin = Self {
+            disk,
+            paths: paths.clone(),
+            generation: 0,
+            found: None,
+            listed: false,
+            damaged: Vec::new(),
+        };
         for (index, path) in paths.iter().enumerate() {
             let bytes = disk::optional(twin.disk.read(path)).map_err(disk::at(path))?;
             match bytes.as_deref().map(decode) {
@@ -59,7 +67,8 @@ impl Twin {
         Ok((twin, value))
     }
 
-    /// Saves `value` in both copies, and tries to keep `spare_bytes` of room after it.
+    /// Saves `value` in both copies, and tries to keep `spare_bytes` of room after it. It is an
+    /// error if a copy's whole file cannot have that size.
     pub fn save(&mut self, value: &impl Serialize, spare_bytes: u64) -> io::Result<()> {
         // What was read may be in the page cache alone. Writing the same bytes cannot tear it.
         if let Some(found) = &self.found {
@@ -80,6 +89,11 @@ impl Twin {
             self.write(&self.paths[0], &bytes, spare_bytes)?;
             self.paths.swap(0, 1);
         }
+        if !self.listed {
+            let dir = self.paths[0].parent().expect("a copy is in a directory");
+            self.disk.sync_dir(dir).map_err(disk::at(dir))?;
+            self.listed = true;
+        }
         Ok(())
     }
 
@@ -89,8 +103,11 @@ impl Twin {
             file.write_at(bytes, 0)?;
             let (size, wanted) = (file.size()?, bytes.len() as u64 + spare_bytes);
             if size < wanted {
-                // Spare room is a precaution; the value is saved without it too.
-                let _ = file.write_at(&vec![0; (wanted - size) as usize], size);
+                // Once the room is there, a value that has grown may eat into it.
+                let grown = file.write_at(&vec![0; (wanted - size) as usize], size);
+                if size < spare_bytes {
+                    grown?;
+                }
             }
             file.sync()
         };

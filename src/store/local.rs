@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use bytes::Bytes;
 use crossbeam_channel::Sender;
-use uuid::Uuid;
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::reconcile::reconcile;
 use super::{Capacity, Extension, Outcome, Result, Store, Task, Work};
@@ -93,11 +93,12 @@ impl Store for Local {
 
     fn put(&self, path: &str, bytes: Bytes, replace: bool) -> Result<()> {
         let path = self.root.join(path);
-        let temporary = path.with_file_name(format!(".{}.tmp", Uuid::new_v4().simple()));
+        // Rivals write different bytes, while a second attempt takes up what a crash left.
+        let temporary = path.with_file_name(format!(".{:016x}.tmp", xxh3_64(&bytes)));
         self.create(&temporary)?;
         let placed = self.disk.write_synced(&temporary, &bytes).and_then(|()| match replace {
             true => self.disk.rename(&temporary, &path),
-            false => self.disk.link(&temporary, &path),
+            false => self.disk.rename_new(&temporary, &path),
         });
         optional(self.disk.remove(&temporary))?;
         match placed {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use hashbrown::HashMap;
 
@@ -86,7 +86,7 @@ impl Courier {
         let mut flying = round.count(&State::InFlight);
         let (total, mut next) = (round.files.len(), 0);
         let (mut failed, mut probed_at) = (0, 0);
-        let mut tended = Instant::now();
+        let mut tended = self.writers.now();
         loop {
             // Topping up for every outcome would wake the writers for one file at a time.
             if self.window.is_below(3) {
@@ -107,9 +107,9 @@ impl Courier {
             if finished || (stalled && next == total) {
                 return Ok(());
             }
-            if tended.elapsed() >= TEND_EVERY {
+            if self.writers.now() - tended >= TEND_EVERY {
                 self.tend()?;
-                tended = Instant::now();
+                tended = self.writers.now();
             }
         }
     }

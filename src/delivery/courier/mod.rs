@@ -7,11 +7,11 @@
 mod flight;
 mod parked;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 use std::{io, mem};
 
-use hashbrown::HashMap;
 use tracing::error;
 
 use self::flight::{Phase, Window};
@@ -26,9 +26,6 @@ use crate::journal::checkpoint::{Piece, Plan};
 use crate::journal::record::Lines;
 use crate::journal::{Checkpoint, Log, Mark, Recovered, Twin};
 use crate::store::{Error, Result, Scope, Store};
-
-/// Room in the checkpoint's files for the plan of the smallest round: one record.
-const RESERVE_BYTES: u64 = 128 << 10;
 
 #[derive(Clone, Copy)]
 pub struct Limits {
@@ -79,9 +76,11 @@ pub struct Courier {
     claimed: bool,
 
     parking: Parking,
-    retries: HashMap<Arc<str>, Retry>,
+    retries: BTreeMap<Arc<str>, Retry>,
     /// Pieces to remove once a checkpoint without them is saved.
     finished_pieces: Vec<Piece>,
+    /// There may be pieces that no checkpoint knows.
+    strays: bool,
 
     stored: Lines,
     lost: u64,
@@ -117,6 +116,7 @@ impl Courier {
             claimed: false,
             parking,
             finished_pieces: Vec::new(),
+            strays: false,
             stored: Lines::default(),
             lost: 0,
             damage: u64::from(checkpoint_lost),
@@ -164,6 +164,8 @@ impl Courier {
 
     /// Delivers one round, or goes on with the one that failed. Says whether more is waiting.
     pub fn deliver(&mut self) -> Result<bool> {
+        // A round that cannot park what is in flight ends only when that has landed.
+        self.collect(Duration::ZERO);
         self.save()?;
         let synced = self.log.sync().map_err(journal_error)?;
         if self.round.is_none() && synced.position > self.checkpoint.at.position {
@@ -253,7 +255,12 @@ impl Courier {
     }
 
     fn finish_round(&mut self) -> Result<()> {
-        self.park()?;
+        if let Err(error) = self.park() {
+            // Its new pieces hold room that a full disk needs, and may never be used.
+            self.strays = true;
+            self.unsaved = true;
+            return self.save().and(Err(error));
+        }
         let round = self.round.take().expect("a round is open");
         let mut read = 0;
         for file in &round.files {
@@ -278,12 +285,15 @@ impl Courier {
         if !self.unsaved {
             return Ok(());
         }
-        let spare = if self.checkpoint.plan.is_none() { RESERVE_BYTES } else { 0 };
-        self.twin.save(&self.checkpoint, spare).map_err(journal_error)?;
+        self.twin.save(&self.checkpoint, self.checkpoint.spare_bytes()).map_err(journal_error)?;
         while let Some(piece) = self.finished_pieces.last() {
             self.parking.remove(piece.id).map_err(journal_error)?;
             self.log.quota().release(piece.bytes);
             self.finished_pieces.pop();
+        }
+        if self.strays {
+            self.parking.tidy(&self.checkpoint, false).map_err(journal_error)?;
+            self.strays = false;
         }
         let used = self.log.quota().used();
         self.log.free(self.checkpoint.at.position).map_err(journal_error)?;

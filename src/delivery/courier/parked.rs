@@ -115,7 +115,7 @@ impl Courier {
                 }
                 self.unsaved |= file.cause != error.message;
                 file.cause = error.message;
-                retry.not_before = Some(Instant::now() + back_off(retry.failures));
+                retry.not_before = Some(self.writers.now() + back_off(retry.failures));
                 retry.failures += 1;
             }
         }
@@ -152,7 +152,7 @@ impl Courier {
         }
         self.save()?;
 
-        let now = Instant::now();
+        let now = self.writers.now();
         let due = self.retries.iter().filter(|(path, retry)| {
             retry.not_before.is_none_or(|time| time <= now) && !self.window.holds(path)
         });
