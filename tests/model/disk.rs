@@ -1,0 +1,338 @@
+//! Two file systems in memory, the journal's and the store's, that keep only what was synced.
+
+use std::collections::BTreeMap;
+use std::io::{self, ErrorKind};
+use std::path::Path;
+use std::sync::Arc;
+
+use fastrand::Rng;
+use metergate::disk::{Disk, File, Open};
+use parking_lot::{Mutex, MutexGuard};
+
+use crate::inode::Inode;
+
+pub const JOURNAL: &str = "/journal";
+pub const ROOT: &str = "/root";
+/// Stands for every directory in place of an inode number.
+const DIRECTORY: usize = usize::MAX;
+
+#[derive(Default)]
+pub struct Faults {
+    /// The process dies in the call after so many.
+    pub crash_after: Option<u32>,
+    /// Of a thousand calls that change something, how many fail; half of those take effect.
+    pub errors: u32,
+    pub sync_errors: u32,
+    /// `JOURNAL` or `ROOT`, and how many bytes it has left.
+    pub full: Option<(&'static str, usize)>,
+    /// Every call at or under this path fails.
+    pub broken: Option<String>,
+    /// This file's tasks do not answer.
+    pub hung: Option<String>,
+    /// Writers often keep the courier waiting.
+    pub slow: bool,
+}
+
+/// A change of directory entries that is atomic, but not yet durable.
+struct Relink {
+    from: Option<String>,
+    to: Option<String>,
+    inode: usize,
+}
+
+impl Relink {
+    fn apply(&self, names: &mut BTreeMap<String, usize>) {
+        if let Some(from) = self.from.as_ref().filter(|from| names.get(*from) == Some(&self.inode))
+        {
+            names.remove(from);
+        }
+        names.extend(self.to.clone().map(|to| (to, self.inode)));
+    }
+
+    fn path(&self) -> &str {
+        self.to.as_ref().or(self.from.as_ref()).expect("it changes a name")
+    }
+}
+
+pub struct State {
+    pub faults: Faults,
+    /// The process has crashed, so no call has any effect.
+    pub dead: bool,
+    pub failed_truncates: u32,
+    pub trace: bool,
+    rng: Rng,
+    inodes: Vec<(bool, Inode)>,
+    names: BTreeMap<String, usize>,
+    durable_names: BTreeMap<String, usize>,
+    relinks: Vec<Relink>,
+}
+
+fn parent(path: &str) -> &str {
+    path.rsplit_once('/').map_or("", |(parent, _)| parent)
+}
+
+fn text(path: &Path) -> &str {
+    path.to_str().expect("paths are UTF-8")
+}
+
+fn reachable(names: &BTreeMap<String, usize>, path: &str) -> bool {
+    path.is_empty() || (names.contains_key(path) && reachable(names, parent(path)))
+}
+
+fn injected() -> io::Error {
+    io::Error::other("injected")
+}
+
+impl State {
+    /// Begins a call, and says whether the process dies in the middle of it.
+    fn enter(&mut self, call: &str, path: &str) -> io::Result<bool> {
+        if self.dead || self.faults.broken.as_ref().is_some_and(|under| path.starts_with(under)) {
+            return Err(injected());
+        }
+        if self.trace {
+            println!("    {call} {path}");
+        }
+        self.dead = self.faults.crash_after == Some(0);
+        self.faults.crash_after = self.faults.crash_after.and_then(|calls| calls.checked_sub(1));
+        Ok(self.dead)
+    }
+
+    fn look(&mut self, call: &str, path: &str) -> io::Result<()> {
+        match self.enter(call, path)? || self.rng.u32(..4000) < self.faults.errors {
+            true => Err(injected()),
+            false => Ok(()),
+        }
+    }
+
+    /// The outer error is a change that did not happen, the inner one a change that did.
+    fn change(&mut self, call: &str, path: &str) -> io::Result<io::Result<()>> {
+        if !self.enter(call, path)? && self.rng.u32(..1000) >= self.faults.errors {
+            return Ok(Ok(()));
+        }
+        if self.trace {
+            println!("      fails");
+        }
+        if self.rng.bool() { Ok(Err(injected())) } else { Err(injected()) }
+    }
+
+    fn sync(&mut self, path: &str, inodes: &[usize]) -> io::Result<()> {
+        if self.enter("sync", path)? {
+            return Err(injected());
+        }
+        if self.rng.u32(..1000) < self.faults.sync_errors {
+            inodes.iter().for_each(|&inode| self.inodes[inode].1.fail_sync(&mut self.rng));
+            return Err(injected());
+        }
+        inodes.iter().for_each(|&inode| self.inodes[inode].1.sync());
+        Ok(())
+    }
+
+    fn sync_names(&mut self, which: impl Fn(&str) -> bool) {
+        for relink in self.relinks.extract_if(.., |relink| which(relink.path())) {
+            relink.apply(&mut self.durable_names);
+        }
+    }
+
+    fn relink(&mut self, from: Option<&str>, to: Option<&str>, inode: usize) {
+        let relink = Relink { from: from.map(Into::into), to: to.map(Into::into), inode };
+        relink.apply(&mut self.names);
+        self.relinks.push(relink);
+    }
+
+    fn find(&self, path: &str) -> io::Result<usize> {
+        self.names.get(path).copied().ok_or(ErrorKind::NotFound.into())
+    }
+
+    fn room(&mut self, path: &str) -> Option<&mut usize> {
+        self.faults.full.as_mut().filter(|(under, _)| path.starts_with(under)).map(|(_, room)| room)
+    }
+
+    pub fn cut_power(&mut self) {
+        for relink in self.relinks.drain(..).filter(|_| self.rng.bool()) {
+            relink.apply(&mut self.durable_names);
+        }
+        self.names = self.durable_names.clone();
+        self.names.retain(|path, _| reachable(&self.durable_names, path));
+        self.durable_names = self.names.clone();
+        self.inodes.iter_mut().for_each(|(_, inode)| inode.cut_power(&mut self.rng));
+    }
+
+    pub fn files(&self) -> impl Iterator<Item = &str> {
+        self.names.iter().filter(|(_, inode)| **inode != DIRECTORY).map(|(path, _)| &**path)
+    }
+
+    pub fn inode(&mut self, path: &str) -> Option<&mut Inode> {
+        Some(&mut self.inodes[*self.names.get(path)?].1)
+    }
+
+    pub fn cached(&self, path: &str) -> &[u8] {
+        self.names.get(path).map_or(&[], |&inode| &self.inodes[inode].1.cached)
+    }
+
+    /// What no power cut can take from a file.
+    pub fn durable(&self, path: &str) -> &[u8] {
+        let inode = self.durable_names.get(path).filter(|_| reachable(&self.durable_names, path));
+        inode.map_or(&[], |&inode| &self.inodes[inode].1.durable)
+    }
+
+    /// Removes a file for good, as another program would.
+    pub fn take(&mut self, path: &str) -> Vec<u8> {
+        let bytes = self.cached(path).to_vec();
+        self.sync_names(|name| name == path);
+        self.names.remove(path);
+        self.durable_names.remove(path);
+        bytes
+    }
+}
+
+#[derive(Clone)]
+pub struct FakeDisk(Arc<Mutex<State>>);
+
+impl FakeDisk {
+    pub fn new(rng: Rng) -> Self {
+        let names = BTreeMap::from([JOURNAL, ROOT].map(|path| (path.into(), DIRECTORY)));
+        Self(Arc::new(Mutex::new(State {
+            faults: Faults::default(),
+            dead: false,
+            failed_truncates: 0,
+            trace: false,
+            rng,
+            inodes: Vec::new(),
+            durable_names: names.clone(),
+            names,
+            relinks: Vec::new(),
+        })))
+    }
+
+    pub fn state(&self) -> MutexGuard<'_, State> {
+        self.0.lock()
+    }
+}
+
+impl Disk for FakeDisk {
+    fn open(&self, path: &Path, how: Open) -> io::Result<Box<dyn File>> {
+        let (mut state, path) = (self.state(), text(path));
+        state.look("open", path)?;
+        if how == Open::Create && state.find(path).is_err() {
+            state.find(parent(path))?;
+            let inode = state.inodes.len();
+            state.inodes.push((path.starts_with(ROOT), Inode::default()));
+            state.relink(None, Some(path), inode);
+        }
+        Ok(Box::new(Handle { disk: self.clone(), path: path.into(), inode: state.find(path)? }))
+    }
+
+    fn size(&self, path: &Path) -> io::Result<u64> {
+        self.open(path, Open::Read)?.size()
+    }
+
+    fn list(&self, dir: &Path) -> io::Result<Vec<String>> {
+        let (mut state, dir) = (self.state(), text(dir));
+        state.look("list", dir)?;
+        state.find(dir)?;
+        let inside = state.names.keys().filter(|path| parent(path) == dir);
+        Ok(inside.map(|path| path[dir.len() + 1..].into()).collect())
+    }
+
+    fn create_dirs(&self, dir: &Path) -> io::Result<()> {
+        let (mut state, dir) = (self.state(), text(dir));
+        let outcome = state.change("mkdir", dir)?;
+        for end in dir.match_indices('/').map(|(at, _)| at).skip(1).chain([dir.len()]) {
+            if state.find(&dir[..end]).is_err() {
+                state.relink(None, Some(&dir[..end]), DIRECTORY);
+            }
+        }
+        outcome
+    }
+
+    fn remove(&self, path: &Path) -> io::Result<()> {
+        let (mut state, path) = (self.state(), text(path));
+        let outcome = state.change("remove", path)?;
+        let (inode, size) = (state.find(path)?, state.cached(path).len());
+        state.room(path).into_iter().for_each(|room| *room += size);
+        state.relink(Some(path), None, inode);
+        outcome
+    }
+
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+        let mut state = self.state();
+        let outcome = state.change("rename", text(from))?;
+        let inode = state.find(text(from))?;
+        state.relink(Some(text(from)), Some(text(to)), inode);
+        outcome
+    }
+
+    fn rename_new(&self, from: &Path, to: &Path) -> io::Result<()> {
+        let taken = self.state().find(text(to)).is_ok();
+        if taken { Err(ErrorKind::AlreadyExists.into()) } else { self.rename(from, to) }
+    }
+
+    fn sync_dir(&self, dir: &Path) -> io::Result<()> {
+        let mut state = self.state();
+        state.sync(text(dir), &[])?;
+        state.sync_names(|path| parent(path) == text(dir));
+        Ok(())
+    }
+
+    fn sync_tree(&self, dir: &Path) -> io::Result<()> {
+        let (mut state, in_root) = (self.state(), dir.starts_with(ROOT));
+        let inodes = (0..state.inodes.len()).filter(|&inode| state.inodes[inode].0 == in_root);
+        let inodes: Vec<_> = inodes.collect();
+        state.sync(text(dir), &inodes)?;
+        state.sync_names(|path| path.starts_with(ROOT) == in_root);
+        Ok(())
+    }
+}
+
+struct Handle {
+    disk: FakeDisk,
+    path: String,
+    inode: usize,
+}
+
+impl File for Handle {
+    fn size(&self) -> io::Result<u64> {
+        let mut state = self.disk.state();
+        state.look("size", &self.path)?;
+        Ok(state.inodes[self.inode].1.cached.len() as u64)
+    }
+
+    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+        let mut state = self.disk.state();
+        state.look("read", &self.path)?;
+        let range = offset as usize..offset as usize + buffer.len();
+        let bytes = state.inodes[self.inode].1.cached.get(range);
+        buffer.copy_from_slice(bytes.ok_or(ErrorKind::UnexpectedEof)?);
+        Ok(())
+    }
+
+    fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
+        let (mut state, offset) = (self.disk.state(), offset as usize);
+        let mut outcome = state.change("write", &self.path)?;
+        let short = outcome.is_err() && state.rng.bool();
+        let mut len = if short { state.rng.usize(..=bytes.len()) } else { bytes.len() };
+        let size = state.inodes[self.inode].1.cached.len();
+        if let Some(room) = state.room(&self.path) {
+            if offset + len > size + *room {
+                len = (size + *room).saturating_sub(offset);
+                outcome = Err(ErrorKind::StorageFull.into());
+            }
+            *room = room.saturating_sub((offset + len).saturating_sub(size));
+        }
+        state.inodes[self.inode].1.write(offset, &bytes[..len]);
+        outcome
+    }
+
+    fn truncate(&self, size: u64) -> io::Result<()> {
+        let mut state = self.disk.state();
+        let outcome = state.change("truncate", &self.path);
+        state.failed_truncates += u32::from(outcome.is_err());
+        let outcome = outcome?;
+        state.inodes[self.inode].1.truncate(size as usize);
+        outcome
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        self.disk.state().sync(&self.path, &[self.inode])
+    }
+}

@@ -1,0 +1,171 @@
+//! One random case: its steps, its faults, and how it ends.
+
+use std::time::Duration;
+
+use metergate::delivery::Limits;
+use metergate::journal;
+
+use crate::disk::{Faults, JOURNAL, ROOT};
+use crate::world::{LOG, World};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Step {
+    Append,
+    Sync,
+    Work,
+    Retry,
+    Hurry,
+    Heal,
+    Kill,
+    CrashSoon,
+    CutPower,
+    Errors,
+    SyncErrors,
+    FillDisk,
+    BreakFile,
+    HangFile,
+    BreakStore,
+    SlowWriters,
+    Archive,
+    DamageCheckpoint,
+}
+
+const WORK: [(Step, usize); 6] = {
+    use Step::*;
+    [(Append, 12), (Sync, 2), (Work, 9), (Retry, 3), (Hurry, 2), (Heal, 2)]
+};
+
+const FAULTS: [Step; 13] = {
+    use Step::*;
+    [
+        Kill,
+        CrashSoon,
+        CrashSoon,
+        CutPower,
+        Errors,
+        SyncErrors,
+        FillDisk,
+        BreakFile,
+        HangFile,
+        BreakStore,
+        SlowWriters,
+        Archive,
+        DamageCheckpoint,
+    ]
+};
+
+pub fn run(seed: u64, trace: bool) {
+    let mut world = World::new(seed, 1 + seed as usize % 6);
+    let rng = &mut world.rng;
+    world.limits = Limits {
+        round_bytes: [30, 200, 1 << 20][rng.usize(..3)],
+        round_files: rng.usize(1..8),
+        parked_files: [1, 2, 100][rng.usize(..3)],
+        ..Limits::default()
+    };
+    world.quota_bytes = [600, 3000, 20_000][rng.usize(..3)];
+    world.window_files = [4, 2048][rng.usize(..2)];
+    world.disk.state().trace = trace;
+    // Each case has only some kinds of fault, so that none hides the others in every case.
+    let mut steps: Vec<_> = FAULTS.into_iter().filter(|_| rng.bool()).collect();
+    steps.extend(WORK.into_iter().flat_map(|(step, weight)| std::iter::repeat_n(step, weight)));
+    for _ in 0..world.rng.usize(5..80) {
+        let step = steps[world.rng.usize(..steps.len())];
+        if trace {
+            println!("{step:?}");
+        }
+        take(&mut world, step);
+        world.check();
+        if world.disk.state().dead && steps.contains(&Step::CutPower) && world.rng.bool() {
+            world.cut_power();
+        }
+    }
+    end(&mut world);
+}
+
+fn take(world: &mut World, step: Step) {
+    let count = world.accounts.len();
+    let source = world.rng.usize(..count);
+    match step {
+        Step::Append | Step::Sync | Step::Work | Step::Retry | Step::Hurry if !world.start() => {}
+        Step::Append => {
+            let lines = world.rng.usize(1..5);
+            let sources: Vec<_> = (0..lines).map(|_| world.rng.usize(..count)).collect();
+            world.append(&sources);
+        }
+        Step::Sync => drop(world.courier().log().sync()),
+        Step::Work => world.work(),
+        Step::Retry => drop(world.courier().retry_parked(Duration::from_secs(1))),
+        Step::Hurry => world.courier().hurry(),
+        Step::Kill => world.kill(),
+        Step::CutPower => world.cut_power(),
+        Step::Archive if world.accounts[source].is_delivered() => {
+            world.accounts[source].archive(&mut world.disk.state());
+        }
+        Step::Archive => {}
+        Step::DamageCheckpoint => damage_checkpoint(world),
+        _ => {
+            let (faults, rng) = (&mut world.disk.state().faults, &mut world.rng);
+            match step {
+                Step::Heal => *faults = Faults::default(),
+                Step::CrashSoon => faults.crash_after = Some(rng.u32(..100)),
+                Step::Errors => faults.errors = [10, 50, 300][rng.usize(..3)],
+                Step::SyncErrors => faults.sync_errors = [50, 300][rng.usize(..2)],
+                Step::FillDisk => {
+                    faults.full = Some(([JOURNAL, ROOT][rng.usize(..2)], rng.usize(..100)))
+                }
+                Step::BreakFile => faults.broken = Some(world.accounts[source].location.clone()),
+                Step::HangFile => faults.hung = Some(world.accounts[source].path.clone()),
+                Step::BreakStore => faults.broken = Some(ROOT.into()),
+                Step::SlowWriters => faults.slow = true,
+                _ => unreachable!("{step:?} is not a setting of the disk"),
+            }
+        }
+    }
+}
+
+/// Flips a bit in one copy while the process is down, provided that the other is whole.
+fn damage_checkpoint(world: &mut World) {
+    world.kill();
+    let faults = std::mem::take(&mut world.disk.state().faults);
+    world.disk.state().dead = false;
+    let whole = journal::read_checkpoint(&world.files()).unwrap().0.damaged.is_empty();
+    let mut disk = world.disk.state();
+    disk.faults = faults;
+    let paths = ["a", "b"].map(|copy| format!("{LOG}/checkpoint.{copy}"));
+    let safe =
+        |path: &String| !disk.cached(path).is_empty() && disk.cached(path) == disk.durable(path);
+    if whole && paths.iter().all(safe) {
+        let copy = disk.inode(&paths[world.rng.usize(..2)]).unwrap();
+        let at = world.rng.usize(..copy.cached.len().min(60));
+        copy.write(at, &[copy.cached[at] ^ 1 << world.rng.u8(..8)]);
+        copy.sync();
+    }
+}
+
+/// Stops the faults, at first but for one that delivery must work around.
+fn end(world: &mut World) {
+    let account = &world.accounts[world.rng.usize(..world.accounts.len())];
+    let (path, location) = (account.path.clone(), account.location.clone());
+    world.disk.state().faults = Faults::default();
+    assert!(world.start(), "it does not start");
+    match world.rng.u8(..4) {
+        0 => {
+            world.disk.state().faults.broken = Some(location);
+            world.drain_and_free(Some(&path));
+        }
+        1 => {
+            world.disk.state().faults.hung = Some(path.clone());
+            world.drain_and_free(Some(&path));
+        }
+        2 => {
+            world.disk.state().faults.full = Some((JOURNAL, 0));
+            if world.rng.bool() {
+                world.kill();
+            }
+            world.drain(None);
+        }
+        _ => {}
+    }
+    world.finish();
+}
