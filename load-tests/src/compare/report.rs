@@ -1,0 +1,145 @@
+//! The results: every run as JSON, and their medians as tables.
+
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use indexmap::IndexSet;
+use serde::{Deserialize, Serialize};
+
+use super::hdfs::{
+    BARE, EARLY, EXTENDING, FILES_PER_SECOND, GROWING, LATE, MS_PER_BATCH, SUSTAINED, TEXTBOOK,
+};
+use super::local::{
+    BATCH, CEILING, DOWN, GATEWAY, INFLUX, LATENCY, RECONNECT, SINGLE, SYNC, VICTORIA,
+};
+use crate::measure::{Figures, P99, PER_CPU_SECOND, PER_SECOND};
+
+/// A case, a figure, the server measured, the one it is divided by, and the target for the ratio.
+const TARGETS: &[(&str, &str, &str, &str, &str)] = &[
+    (SINGLE, PER_CPU_SECOND, GATEWAY, VICTORIA, "≥ 2.5"),
+    (SINGLE, PER_CPU_SECOND, GATEWAY, CEILING, "≥ 0.75"),
+    (RECONNECT, PER_CPU_SECOND, GATEWAY, CEILING, "≥ 0.75"),
+    (BATCH, PER_CPU_SECOND, GATEWAY, VICTORIA, "≥ 4"),
+    (SINGLE, PER_CPU_SECOND, SYNC, INFLUX, "≥ 5"),
+    (LATENCY, P99, GATEWAY, VICTORIA, "≤ 1"),
+    (LATENCY, P99, DOWN, GATEWAY, "≤ 1"),
+    (SUSTAINED, PER_SECOND, GATEWAY, TEXTBOOK, "≥ 1,000"),
+    (EXTENDING, FILES_PER_SECOND, GATEWAY, BARE, "≥ 0.8"),
+    (GROWING, MS_PER_BATCH, LATE, EARLY, "≈ 1"),
+];
+
+const MARKERS: [&str; 2] = ["<!-- results -->\n", "<!-- end of results -->"];
+
+#[derive(Serialize, Deserialize)]
+pub struct Row {
+    pub table: String,
+    pub case: String,
+    pub server: String,
+    pub runs: Vec<Figures>,
+}
+
+impl Row {
+    pub fn median(&self, figure: &str) -> Option<f64> {
+        let mut values: Vec<_> =
+            self.runs.iter().filter_map(|run| run.get(figure).copied()).collect();
+        values.sort_by(f64::total_cmp);
+        Some((values.get(values.len() / 2)? + values[(values.len() - 1) / 2]) / 2.0)
+    }
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Results {
+    pub rows: Vec<Row>,
+}
+
+/// Three significant digits, with thousands separated.
+pub fn spell(value: f64) -> String {
+    let magnitude = if value > 0.0 { value.log10().floor() as i32 } else { 2 };
+    if magnitude < 2 && value.fract() != 0.0 {
+        return format!("{value:.*}", (2 - magnitude).min(3) as usize);
+    }
+    let unit = if value.fract() == 0.0 { 1.0 } else { 10f64.powi(magnitude - 2) };
+    indicatif::HumanCount(((value / unit).round() * unit) as u64).to_string()
+}
+
+fn table(header: &[&str], rows: impl Iterator<Item = Vec<String>>) -> String {
+    let rule = (0..header.len()).map(|column| if column < 2 { "---|" } else { "--:|" });
+    let rows = rows.map(|cells| format!("| {} |\n", cells.join(" | ")));
+    format!(
+        "| {} |\n|{}\n{}\n",
+        header.join(" | "),
+        rule.collect::<String>(),
+        rows.collect::<String>()
+    )
+}
+
+impl Results {
+    pub fn load(dir: &Path) -> Result<Self> {
+        let path = dir.join("results.json");
+        Ok(if path.exists() { serde_json::from_slice(&fs::read(path)?)? } else { Self::default() })
+    }
+
+    pub fn put(&mut self, row: Row) {
+        match self.rows.iter().rposition(|old| old.case == row.case) {
+            None => self.rows.push(row),
+            Some(last) => match self
+                .rows
+                .iter_mut()
+                .find(|old| old.case == row.case && old.server == row.server)
+            {
+                Some(old) => *old = row,
+                None => self.rows.insert(last + 1, row),
+            },
+        }
+    }
+
+    pub fn figure(&self, case: &str, server: &str, figure: &str) -> Option<f64> {
+        self.rows.iter().find(|row| row.case == case && row.server == server)?.median(figure)
+    }
+
+    pub fn markdown(&self) -> String {
+        let targets = TARGETS.iter().filter_map(|&(case, figure, ours, other, target)| {
+            let ratio = self.figure(case, ours, figure)? / self.figure(case, other, figure)?;
+            Some(vec![
+                case.into(),
+                format!("{figure}: {ours} ÷ {other}"),
+                spell(ratio),
+                target.into(),
+            ])
+        });
+        let mut text =
+            format!("### Targets\n\n{}", table(&["Case", "Ratio", "Measured", "Target"], targets));
+        for title in self.rows.iter().map(|row| &row.table).collect::<IndexSet<_>>() {
+            let rows = || self.rows.iter().filter(|row| row.table == *title);
+            let names: IndexSet<_> =
+                rows().flat_map(|row| row.runs[0].keys().map(String::as_str)).collect();
+            let header: Vec<_> =
+                ["Case", "Server"].into_iter().chain(names.iter().copied()).collect();
+            let cells = rows().map(|row| {
+                let figures =
+                    names.iter().map(|name| row.median(name).map(spell).unwrap_or_default());
+                [row.case.clone(), row.server.clone()].into_iter().chain(figures).collect()
+            });
+            text += &format!("### {title}\n\n{}", table(&header, cells));
+        }
+        text
+    }
+
+    pub fn save(&self, dir: &Path) -> Result<()> {
+        fs::create_dir_all(dir)?;
+        fs::write(dir.join("results.json"), serde_json::to_vec_pretty(self)?)?;
+        fs::write(dir.join("results.md"), self.markdown())?;
+        super::chart::draw(self, &dir.join("chart.svg"))
+    }
+
+    pub fn publish(&self, docs: &Path) -> Result<()> {
+        anyhow::ensure!(!self.rows.is_empty(), "there are no results to publish");
+        let (path, [begin, end]) = (docs.join("performance.md"), MARKERS);
+        let page = fs::read_to_string(&path)?;
+        let (before, after) =
+            page.split_once(begin).zip(page.split_once(end)).context("the page has no markers")?;
+        fs::write(&path, [before.0, begin, &self.markdown(), end, after.1].concat())?;
+        super::chart::draw(self, &docs.join("performance.svg"))
+    }
+}

@@ -1,0 +1,196 @@
+//! Starts each contender afresh, and knows how to ask it what it has stored.
+
+use std::fs::{self, File};
+use std::path::PathBuf;
+use std::process::{Child, Command};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use tempfile::TempDir;
+
+use crate::audit::audit;
+use crate::client::Url;
+use crate::fleet::Format;
+use crate::measure::{Measured, Process};
+
+#[derive(Clone)]
+pub enum Kind {
+    /// With these lines of config.
+    Metergate(String),
+    Ceiling,
+    Victoria,
+    Influx,
+}
+
+/// A process that is killed when dropped, in a directory that is then removed.
+pub struct Daemon {
+    child: Child,
+    pub dir: TempDir,
+}
+
+impl Daemon {
+    /// `cores` is a list for `taskset`.
+    pub fn spawn(dir: TempDir, cores: &str, command: &[&str]) -> Result<Self> {
+        let log = File::create(dir.path().join("log"))?;
+        let mut pinned = Command::new("taskset");
+        pinned
+            .args(["-c", cores])
+            .args(command)
+            .current_dir(&dir)
+            .stdout(log.try_clone()?)
+            .stderr(log);
+        Ok(Self { child: pinned.spawn().context("taskset")?, dir })
+    }
+
+    pub fn process(&self) -> Process {
+        Process(self.child.id())
+    }
+
+    pub async fn wait_for(&mut self, url: &Url) -> Result<()> {
+        for _ in 0..3000 {
+            if url.call("GET", b"").await.is_ok() {
+                return Ok(());
+            } else if self.child.try_wait()?.is_some() {
+                break;
+            }
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+        bail!("it did not start: {}", fs::read_to_string(self.dir.path().join("log"))?)
+    }
+}
+
+impl Drop for Daemon {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
+
+/// A loopback address that nothing listens on.
+pub fn free_url() -> Result<Url> {
+    format!("http://{}/", std::net::TcpListener::bind("127.0.0.1:0")?.local_addr()?).parse()
+}
+
+/// Beside the build and not in `/tmp`, which is often memory.
+pub fn scratch() -> Result<TempDir> {
+    Ok(tempfile::tempdir_in(std::env::current_exe()?.with_file_name(""))?)
+}
+
+pub struct Server {
+    kind: Kind,
+    pub daemon: Daemon,
+    base: Url,
+    admin: Url,
+}
+
+impl Server {
+    pub async fn start(kind: &Kind, cores: &str) -> Result<Self> {
+        let (dir, base, admin) = (scratch()?, free_url()?, free_url()?);
+        let (listen, second) = (base.address.to_string(), admin.address.to_string());
+        let harness = std::env::current_exe()?;
+        let gateway = harness.with_file_name("metergate");
+        let (command, config, ready): (&[&str], _, _) = match kind {
+            Kind::Metergate(config) => (
+                &[&gateway.to_string_lossy(), "serve", "--config", "config.toml"],
+                format!("listen = '{listen}'\nadmin_listen = '{second}'\n{config}"),
+                admin.at("/readyz"),
+            ),
+            Kind::Ceiling => {
+                (&[&harness.to_string_lossy(), "ceiling", &listen], String::new(), base.clone())
+            }
+            Kind::Victoria => (
+                &[
+                    "victoria-metrics",
+                    "-httpListenAddr",
+                    &listen,
+                    "-storageDataPath=data",
+                    "-retentionPeriod=100y",
+                ],
+                String::new(),
+                base.at("/health"),
+            ),
+            Kind::Influx => (
+                &["influxd", "-config", "config.toml"],
+                format!(
+                    "reporting-enabled = false\nbind-address = '{second}'\n[meta]\ndir = 'meta'\n\
+                     [data]\ndir = 'data'\nwal-dir = 'wal'\nquery-log-enabled = false\n[monitor]\nstore-enabled = false\n\
+                     [http]\nbind-address = '{listen}'\nlog-enabled = false\n"
+                ),
+                base.at("/ping"),
+            ),
+        };
+        fs::write(dir.path().join("config.toml"), config)?;
+        let mut daemon = Daemon::spawn(dir, cores, command)?;
+        daemon.wait_for(&ready).await?;
+        if matches!(kind, Kind::Influx) {
+            base.at("/query?q=CREATE+DATABASE+meters").call("POST", b"").await?;
+        }
+        Ok(Self { kind: kind.clone(), daemon, base, admin })
+    }
+
+    pub fn url(&self, format: Format) -> Url {
+        self.base.at(match (&self.kind, format) {
+            (Kind::Influx | Kind::Victoria, Format::LineProtocol) => "/write?db=meters&precision=s",
+            (Kind::Victoria, _) => "/api/v1/import/csv?format=1:label:source,2:time:custom:2006-01-02T15:04:05,3:metric:energy",
+            _ => "/raw-data",
+        })
+    }
+
+    pub fn local_root(&self) -> PathBuf {
+        self.daemon.dir.path().join("data/raw")
+    }
+
+    pub async fn status(&self) -> Result<serde_json::Value> {
+        self.admin.at("/api/status").json().await
+    }
+
+    /// Returns once what was acknowledged is stored. InfluxDB has synced its log by then.
+    pub async fn settle(&self) -> Result<()> {
+        match self.kind {
+            Kind::Metergate(_) => self.admin.at("/api/flush").call("POST", b"").await.map(drop),
+            Kind::Victoria => {
+                self.base.at("/internal/force_flush").call("GET", b"").await.map(drop)
+            }
+            Kind::Ceiling | Kind::Influx => Ok(()),
+        }
+    }
+
+    /// Audits metergate's files. A peer only has to count as many rows as it acknowledged.
+    pub async fn verify(&self, Measured { fleet, ledger, .. }: &Measured) -> Result<()> {
+        let acknowledged = ledger.warm + ledger.acknowledged_frames();
+        let stored = match self.kind {
+            Kind::Ceiling => return Ok(()),
+            Kind::Metergate(_) => {
+                let status = self.status().await?;
+                return audit(
+                    status["stores"][0]["root"].as_str().context("no root")?,
+                    fleet,
+                    ledger,
+                )
+                .await?
+                .check();
+            }
+            Kind::Victoria => {
+                // Its metrics are cached for a second.
+                tokio::time::sleep(Duration::from_millis(1100)).await;
+                let metrics = self.base.at("/metrics").call("GET", b"").await?;
+                metrics.lines().find_map(|line| {
+                    line.strip_prefix("vm_rows_added_to_storage_total ")?.parse().ok()
+                })
+            }
+            Kind::Influx => {
+                let count = self
+                    .base
+                    .at("/query?db=meters&q=SELECT+count(value)+FROM+energy")
+                    .json()
+                    .await?;
+                count["results"][0]["series"][0]["values"][0][1].as_u64()
+            }
+        };
+        ensure!(
+            stored == Some(acknowledged),
+            "acknowledged {acknowledged} frames and stored {stored:?}"
+        );
+        Ok(())
+    }
+}
