@@ -30,17 +30,11 @@ const SMALL_BLOCK_BYTES: u64 = 1 << 20;
 pub const LARGE_BLOCK_BYTES: u64 = 4 << 20;
 
 pub async fn measure(session: Arc<Session>, path: String) -> Result<u64> {
-    // The length of an open file leaves out its last block, which replacing it would then drop.
-    match session.optional("recover lease", session.client.recover_lease(&path)).await? {
-        None => Ok(0),
-        Some(false) => {
-            Err(Error::new(Scope::File, "left open by another writer; recovering its lease"))
-        }
-        Some(true) => {
-            let status = session.optional("stat", session.client.get_file_info(&path)).await?;
-            Ok(status.map_or(0, |status| status.length as u64))
-        }
+    if !(Target { session: &session, path: &path }).ensure_closed().await? {
+        return Ok(0);
     }
+    let status = session.optional("stat", session.client.get_file_info(&path)).await?;
+    Ok(status.map_or(0, |status| status.length as u64))
 }
 
 pub async fn extend(
@@ -51,25 +45,33 @@ pub async fn extend(
 ) -> Result<u64> {
     let file = Target { session: &session, path: &path };
     let Extension { length, ref lines, in_doubt } = extension;
+    let large = length >= SMALL_BLOCK_BYTES;
+    let copy = if large && in_doubt { tail.load(length).await? } else { None };
     if in_doubt {
         file.delete_temporaries().await?;
+        // It was measured a while ago. With a copy, the lease is our own and is not worth recovering.
+        if copy.is_none() {
+            session.pace.admit(1).await;
+            file.ensure_closed().await?;
+        }
     }
     let reader = session.open(&path).await?;
     let size = reader.as_ref().map_or(0, |reader| reader.file_length() as u64);
-    let large = length >= SMALL_BLOCK_BYTES;
     // A last block that is full counts too: nothing is then taken on trust that an append can reach.
     let last_block = if large { (length - 1) / LARGE_BLOCK_BYTES * LARGE_BLOCK_BYTES } else { 0 };
     let below = reader.as_ref().map(|reader| (reader, last_block));
 
-    if large
-        && in_doubt
-        && let Some(copy) = tail.load(length).await?
-    {
-        if reader.is_none() || size < last_block {
+    if let Some(copy) = copy {
+        let Some(reader) = reader.as_ref().filter(|_| size >= last_block) else {
             tail.remove().await?;
             return Err(Error::new(Scope::Changed, "another program removed or replaced it"));
-        }
-        let new = reconcile(copy.last().copied(), b"", lines);
+        };
+        // Another program's lines are kept if they can be read. Ours need not be.
+        let found = match extension.check(size) {
+            Ok(()) => session.read(reader, length..size).await.unwrap_or_default(),
+            Err(_) => Bytes::new(),
+        };
+        let new = reconcile(copy.last().copied(), &found, lines);
         let size = file.replace(below, [copy, new], true).await?;
         return tail.remove().await.map(|()| size);
     }
@@ -82,8 +84,8 @@ pub async fn extend(
     let found = old.split_off((length - last_block) as usize);
     let new = reconcile(old.last().copied(), &found, lines);
     let new_size = length + new.len() as u64;
-    if large && found == new {
-        // With no copy left, the append that wrote this was closed, or the rename confirmed.
+    if found == new {
+        // With no copy left, the append that wrote this was closed, or the renamed file synced.
         return Ok(new_size);
     }
     if !large || !found.is_empty() || file.block_size().await? != Some(LARGE_BLOCK_BYTES) {
@@ -126,13 +128,27 @@ impl Target<'_> {
         (if dir.is_empty() { "/" } else { dir }, format!("{dir}/.{name}~"))
     }
 
+    /// Says whether the file exists. The length of an open file leaves out its last block, which
+    /// replacing it would then drop.
+    async fn ensure_closed(&self) -> Result<bool> {
+        let session = self.session;
+        match session.optional("recover lease", session.client.recover_lease(self.path)).await? {
+            Some(false) => {
+                Err(Error::new(Scope::File, "left open by another writer; recovering its lease"))
+            }
+            closed => Ok(closed.is_some()),
+        }
+    }
+
     async fn delete_temporaries(&self) -> Result<()> {
         let (session, (dir, prefix)) = (self.session, self.temporaries());
+        session.pace.admit(1).await;
         let listing = session.client.list_status_iter(dir, false);
         while let Some(Some(status)) =
             session.optional("list", async { listing.next().await.transpose() }).await?
         {
             if status.path.starts_with(&prefix) {
+                session.pace.admit(1).await;
                 session.call("delete", session.client.delete(&status.path, false)).await?;
             }
         }
@@ -201,6 +217,8 @@ impl Writer<'_> {
             self.size += piece.len() as u64;
             self.session.call("write", self.file.write_bytes(piece)).await?;
             if self.size.is_multiple_of(LARGE_BLOCK_BYTES) {
+                // This sync, and the next block.
+                self.session.pace.admit(2).await;
                 self.session.call("sync", self.file.hsync()).await?;
             }
         }

@@ -2,6 +2,7 @@
 //! because most of a file's time is spent waiting.
 
 mod extend;
+mod pace;
 mod session;
 mod tail;
 
@@ -16,12 +17,15 @@ use futures_util::FutureExt;
 use parking_lot::Mutex;
 use serde::Deserialize;
 
+use self::pace::Pace;
 use self::session::Session;
 use self::tail::Tails;
 use super::{Capacity, Error, Outcome, Result, Scope, Store, Task, Work};
 use crate::disk::Modes;
 
 /// NameNode calls: lease and length; then read, create, add a block, sync, close twice, rename.
+/// A task pays for these at once, so that tasks finish one after another and do not crawl side by
+/// side. It pays for any further calls as it comes to them.
 const MEASURE_CALLS: u32 = 2;
 const EXTEND_CALLS: u32 = 7;
 /// A file in flight has a socket to a DataNode, and leaves one in the client's cache.
@@ -62,8 +66,7 @@ pub struct Hdfs {
     settings: Settings,
     tails: Tails,
     session: Mutex<Option<Arc<Session>>>,
-    /// When the operations that have been admitted are paid for.
-    paid_until: Mutex<Instant>,
+    pace: Arc<Pace>,
 }
 
 impl Hdfs {
@@ -78,10 +81,10 @@ impl Hdfs {
             cluster: cluster.to_owned(),
             root: root.to_owned(),
             modes,
+            pace: Arc::new(Pace::new(settings.max_operations_per_second)),
             settings,
             tails: Tails::new(scratch.join("tails")),
             session: Mutex::new(None),
-            paid_until: Mutex::new(Instant::now()),
         }
     }
 
@@ -89,7 +92,11 @@ impl Hdfs {
         let mut slot = self.session.lock();
         match &*slot {
             Some(session) if !session.is_spent() => Ok(session.clone()),
-            _ => Ok(slot.insert(Session::new(&self.cluster, self.modes, &self.settings)?).clone()),
+            _ => {
+                let pace = self.pace.clone();
+                let session = Session::new(&self.cluster, self.modes, &self.settings, pace)?;
+                Ok(slot.insert(session).clone())
+            }
         }
     }
 
@@ -108,12 +115,14 @@ impl Hdfs {
             Ok(session) => session,
             Err(error) => return done(Err(error)),
         };
-        let turn = self.admit(calls);
-        let work = AssertUnwindSafe(work(session.clone(), format!("{}/{path}", self.root)));
+        let path = format!("{}/{path}", self.root);
+        let work = work(session.clone(), path.clone());
         session.clone().spawn(async move {
-            if let Some(turn) = turn {
-                tokio::time::sleep_until(turn.into()).await;
-            }
+            let work = AssertUnwindSafe(async {
+                session.find_active_namenode(&path).await;
+                session.pace.admit(calls).await;
+                work.await
+            });
             done(work.catch_unwind().await.unwrap_or_else(|_| {
                 session.taint();
                 Err(Error::new(Scope::File, "the HDFS client panicked"))
@@ -134,17 +143,6 @@ impl Hdfs {
         let (sender, receiver) = crossbeam_channel::bounded(1);
         self.spawn(path, calls, work, move |result| drop(sender.send(result)));
         receiver.recv().expect("a task holds its session's runtime until it is done")
-    }
-
-    /// When a task of `calls` operations may begin. It pays for all at once, so that tasks finish
-    /// one after another and do not crawl side by side.
-    fn admit(&self, calls: u32) -> Option<Instant> {
-        let cost = Duration::from_secs(calls.into())
-            .checked_div(self.settings.max_operations_per_second)?;
-        let mut paid_until = self.paid_until.lock();
-        let turn = Instant::now().max(*paid_until);
-        *paid_until = turn + cost;
-        Some(turn)
     }
 }
 

@@ -4,36 +4,47 @@
 //! frees them. So a session that has seen trouble is replaced, and ends with its last task.
 
 use std::ops::Range;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use hdfs_native::file::FileReader;
 use hdfs_native::{Client, ClientBuilder, HdfsError};
 use tokio::runtime::{self, Runtime};
+use tokio::sync::OnceCell;
 
 use super::Settings;
+use super::pace::Pace;
 use crate::disk::Modes;
 use crate::store::{Error, Result, Scope};
 
-/// Bounds how many sessions a run of failures keeps alive.
-const MIN_LIFE: Duration = Duration::from_secs(10);
+/// How long a session serves on after its first failure. Bounds how many an outage keeps alive.
+const GRACE: Duration = Duration::from_secs(10);
+/// Ends it sooner, since the sockets that thousands of files leak would starve the journal.
+const MAX_FAILURES: usize = 32;
 const DEFAULT_PORT: u16 = 8020;
 const MAX_THREADS: usize = 4;
 
 pub struct Session {
     pub client: Client,
     pub modes: Modes,
+    pub pace: Arc<Pace>,
     timeout: Duration,
-    born: Instant,
-    tainted: AtomicBool,
+    first_failure: OnceLock<Instant>,
+    failures: AtomicUsize,
+    looked_for_active: OnceCell<()>,
     runtime: Option<Runtime>,
 }
 
 impl Session {
     /// Reads Hadoop's configuration; connects only at the first call.
-    pub fn new(cluster: &str, modes: Modes, settings: &Settings) -> Result<Arc<Self>> {
+    pub fn new(
+        cluster: &str,
+        modes: Modes,
+        settings: &Settings,
+        pace: Arc<Pace>,
+    ) -> Result<Arc<Self>> {
         let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
         let runtime = runtime::Builder::new_multi_thread()
             .worker_threads(threads)
@@ -58,8 +69,10 @@ impl Session {
             client,
             modes,
             timeout: settings.timeout,
-            born: Instant::now(),
-            tainted: AtomicBool::new(false),
+            pace,
+            first_failure: OnceLock::new(),
+            failures: AtomicUsize::new(0),
+            looked_for_active: OnceCell::new(),
             runtime: Some(runtime),
         }))
     }
@@ -68,12 +81,24 @@ impl Session {
         self.runtime.as_ref().expect("taken only on drop").spawn(task);
     }
 
+    /// A new client begins with the first NameNode, and only a read leaves one that is frozen.
+    pub async fn find_active_namenode(&self, path: &str) {
+        let look = async || {
+            self.pace.admit(1).await;
+            // If none answers, the task's own calls say why.
+            let _ = self.optional("stat", self.client.get_file_info(path)).await;
+        };
+        self.looked_for_active.get_or_init(look).await;
+    }
+
     pub fn taint(&self) {
-        self.tainted.store(true, Relaxed);
+        self.first_failure.get_or_init(Instant::now);
+        self.failures.fetch_add(1, Relaxed);
     }
 
     pub fn is_spent(&self) -> bool {
-        self.tainted.load(Relaxed) && self.born.elapsed() >= MIN_LIFE
+        self.failures.load(Relaxed) >= MAX_FAILURES
+            || self.first_failure.get().is_some_and(|time| time.elapsed() >= GRACE)
     }
 
     /// Awaits one of the client's calls until the deadline; `None` if the file does not exist.
@@ -85,6 +110,7 @@ impl Session {
         let error = match tokio::time::timeout(self.timeout, call).await {
             Ok(Ok(answer)) => return Ok(Some(answer)),
             Ok(Err(HdfsError::FileNotFound(_))) => return Ok(None),
+            Ok(Err(error)) if leaks_nothing(&error) => return Err(explain(what, error)),
             Ok(Err(error)) => explain(what, error),
             Err(_) => Error::new(Scope::File, format!("{what}: no answer in {:?}", self.timeout)),
         };
@@ -153,12 +179,32 @@ fn builder(url: &str, modes: Modes, settings: &Settings) -> ClientBuilder {
     }
     if let Some(keytab) = &settings.kerberos_keytab {
         builder = builder.with_kerberos_keytab(keytab.to_string_lossy());
+        // Otherwise each session logs in anew, into a cache of its own that is never freed.
+        let principal = settings.kerberos_principal.as_deref().unwrap_or_default();
+        builder = builder.with_kerberos_cache(format!("MEMORY:metergate-{principal}"));
     }
     builder
 }
 
+/// Refusals that come while no pipeline is open. They can last for days, and must not cost the
+/// other files a new connection and login every few seconds.
+fn leaks_nothing(error: &HdfsError) -> bool {
+    match error {
+        HdfsError::PermissionDenied(_) | HdfsError::AlreadyExists(_) => true,
+        HdfsError::RPCError(class, _) => class.ends_with("QuotaExceededException"),
+        _ => false,
+    }
+}
+
 /// One line, without the Java stack trace.
 fn explain(what: &str, error: HdfsError) -> Error {
+    if matches!(error, HdfsError::NoSASLMechanism) {
+        // The client discards the reason.
+        let advice = "the NameNode demands Kerberos, and no ticket could be had. Check that \
+                      Hadoop's configuration is found, that the KDC answers, and that \
+                      `kinit -kt KEYTAB PRINCIPAL` works";
+        return Error::new(Scope::Store, advice);
+    }
     let text = error.to_string();
     let line = text.lines().next().unwrap_or_default();
     if line.contains("erasure-coded") {
