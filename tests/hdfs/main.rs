@@ -1,5 +1,15 @@
 //! The gateway on real Hadoop daemons. `tests/run` installs what these need, and runs them.
 
+mod datanodes;
 mod delivery;
+mod doubt;
+mod kerberos;
+mod large;
+mod leases;
+mod namenodes;
+mod proxy;
+mod refusals;
+mod scene;
+mod sharing;
 #[path = "../support/mod.rs"]
 mod support;
