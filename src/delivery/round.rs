@@ -4,13 +4,13 @@ use std::hash::BuildHasher;
 use std::io;
 use std::sync::Arc;
 
-use hashbrown::{DefaultHashBuilder, HashTable};
+use hashbrown::{DefaultHashBuilder, HashMap, HashTable};
 use tracing::{error, warn};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::courier::Limits;
 use super::slab::{Chain, Slab};
-use crate::journal::record::{Entries, Lines, Target};
+use crate::journal::record::{Address, Entries, Lines, Target};
 use crate::journal::{Item, Log, Mark};
 
 /// A batch is copied once on its way out, so one busy source must not fill the round.
@@ -40,6 +40,27 @@ pub struct FileBatch {
     pub state: State,
 }
 
+/// A family's number and a key of 4 to 16 bytes, which its length and its two ends determine.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct ShortKey(u64, u64, u32);
+
+impl ShortKey {
+    #[inline]
+    fn new(family: u32, key: &[u8]) -> Option<Self> {
+        let (first, last) = match key.len() {
+            8..=16 => {
+                (u64::from_le_bytes(*key.first_chunk()?), u64::from_le_bytes(*key.last_chunk()?))
+            }
+            ..8 => (
+                u32::from_le_bytes(*key.first_chunk()?).into(),
+                u32::from_le_bytes(*key.last_chunk()?).into(),
+            ),
+            _ => return None,
+        };
+        Some(Self(first, last, family.checked_mul(32)? + key.len() as u32))
+    }
+}
+
 #[derive(Default)]
 pub struct Round {
     pub end: Mark,
@@ -50,6 +71,12 @@ pub struct Round {
     /// How many stretches of damage it stepped over.
     pub damage: u64,
     index: HashTable<u32>,
+    /// What changes with each entry, packed apart from `files` while the round is being read.
+    filling: Vec<(Chain, Lines)>,
+    families: HashMap<Vec<u8>, u32>,
+    /// Finds most files without spelling their path or following a pointer.
+    siblings: HashMap<ShortKey, u32>,
+    path: Vec<u8>,
     hasher: DefaultHashBuilder,
 }
 
@@ -100,21 +127,59 @@ impl Round {
                 }
             }
         }
+        for (file, filled) in round.files.iter_mut().zip(std::mem::take(&mut round.filling)) {
+            (file.chain, file.lines) = filled;
+        }
+        (round.families, round.siblings) = Default::default();
         Ok(round)
     }
 
     /// Adds a record's entries to their batches, and gives the size of the largest of those.
     fn sort(&mut self, payload: &[u8]) -> usize {
-        let (mut current, mut largest) = (None, 0);
+        let (mut current, mut family, mut largest) = (None, None, 0);
         for entry in Entries(payload) {
-            current = entry.target.map(|target| self.slot(&target)).or(current);
+            match (entry.address, &mut family) {
+                (Address::Whole(target), _) => {
+                    current = Some(self.slot(&target));
+                    family = Some((target, None));
+                }
+                (Address::Sibling(key), Some((target, number))) => {
+                    let number = *number.get_or_insert_with(|| self.family_number(target));
+                    current = Some(self.sibling_slot(target, number, key));
+                }
+                _ => {}
+            }
             let Some(slot) = current else { break };
-            let file = &mut self.files[slot];
-            self.slab.append(&mut file.chain, entry.bytes);
-            file.lines += entry.lines;
-            largest = largest.max(file.chain.size());
+            let (chain, lines) = &mut self.filling[slot];
+            self.slab.append(chain, entry.bytes);
+            *lines += entry.lines;
+            largest = largest.max(chain.size());
         }
         largest
+    }
+
+    /// Numbers the paths that differ only in their key.
+    fn family_number(&mut self, target: &Target) -> u32 {
+        let around =
+            [&target.path[..target.key.start], &[0], &target.path[target.key.end..]].concat();
+        let next = self.families.len() as u32;
+        *self.families.entry(around).or_insert(next)
+    }
+
+    #[inline]
+    fn sibling_slot(&mut self, family: &Target, number: u32, key: &[u8]) -> usize {
+        let short = ShortKey::new(number, key);
+        if let Some(&slot) = short.and_then(|short| self.siblings.get(&short)) {
+            return slot as usize;
+        }
+        let mut path = std::mem::take(&mut self.path);
+        path.clear();
+        let (before, after) = (&family.path[..family.key.start], &family.path[family.key.end..]);
+        [before, key, after].iter().for_each(|part| path.extend_from_slice(part));
+        let slot = self.slot(&Target { path: &path, key: before.len()..before.len() + key.len() });
+        self.siblings.extend(short.map(|short| (short, slot as u32)));
+        self.path = path;
+        slot
     }
 
     #[inline]
@@ -131,6 +196,7 @@ impl Round {
 
     fn add(&mut self, hash: u64, target: &Target) -> usize {
         let slot = self.files.len();
+        self.filling.push(Default::default());
         self.files.push(FileBatch {
             path: String::from_utf8_lossy(target.path).into(),
             key_digest: xxh3_64(&target.path[target.key.clone()]),

@@ -1,5 +1,6 @@
 //! What a frame is: ids, times, values and the lines that hold them. No I/O.
 
+pub mod clean;
 pub mod id;
 pub mod native;
 mod reason;

@@ -26,7 +26,7 @@ pub fn parse<'a>(line: &'a [u8], clock: &Clock) -> Result<Frame<'a>, Reason> {
 
 /// No id holds a separator, so the first one decides. A tab before another one is padding.
 fn separator(line: &[u8]) -> Option<u8> {
-    let first = &line[memchr::memchr3(b',', b';', b'\t', line)?..];
+    let first = &line[line.iter().position(|byte| matches!(byte, b',' | b';' | b'\t'))?..];
     match trim_start(first) {
         [separator @ (b',' | b';'), ..] => Some(*separator),
         _ => Some(b'\t'),
@@ -34,14 +34,18 @@ fn separator(line: &[u8]) -> Option<u8> {
 }
 
 /// Splits off a field, without padding and quotes, and what follows its separator, if it has one.
+#[inline]
 fn field(text: &[u8], separator: u8) -> (&[u8], Option<&[u8]>) {
-    let split = |from: usize| match memchr::memchr(separator, &text[from..]) {
-        Some(at) => (trim(&text[..from + at]), Some(&text[from + at + 1..])),
+    // Fields are too short for a vector search to pay.
+    let find =
+        |wanted: u8, from: usize| Some(from + text[from..].iter().position(|&b| b == wanted)?);
+    let split = |from: usize| match find(separator, from) {
+        Some(at) => (trim(&text[..at]), Some(&text[at + 1..])),
         None => (trim(text), None),
     };
     let plain = split(0);
     if let [quote @ (b'"' | b'\''), ..] = *plain.0
-        && let Some(closing) = memchr::memchr_iter(quote, text).nth(1)
+        && let Some(closing) = find(quote, 0).and_then(|opening| find(quote, opening + 1))
         && let ([_, inner @ .., last], rest) = split(closing)
         && *last == quote
     {

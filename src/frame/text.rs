@@ -25,6 +25,7 @@ pub fn line(text: &[u8]) -> (&[u8], &[u8]) {
 }
 
 /// Drops spaces, tabs, no-break spaces and byte order marks from the front.
+#[inline]
 pub fn trim_start(mut text: &[u8]) -> &[u8] {
     while let [b' ' | b'\t', rest @ ..] | [0xC2, 0xA0, rest @ ..] | [0xEF, 0xBB, 0xBF, rest @ ..] =
         text
@@ -34,6 +35,7 @@ pub fn trim_start(mut text: &[u8]) -> &[u8] {
     text
 }
 
+#[inline]
 pub fn trim(text: &[u8]) -> &[u8] {
     let mut text = trim_start(text);
     while let [rest @ .., b' ' | b'\t'] | [rest @ .., 0xC2, 0xA0] = text {
@@ -48,6 +50,7 @@ pub fn is_blank(line: &[u8]) -> bool {
 }
 
 /// Splits off the leading ASCII digits.
+#[inline]
 pub fn digits(text: &[u8]) -> (&[u8], &[u8]) {
     text.split_at(text.iter().position(|byte| !byte.is_ascii_digit()).unwrap_or(text.len()))
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use uuid::Uuid;
 
+use crate::frame::clean::Pattern;
 use crate::frame::reject::{Original, Reject};
 use crate::frame::time::{self, Clock, Rules, Stamp, Zone};
 use crate::frame::{Frame, Reason, id, native, text};
@@ -81,12 +82,29 @@ impl Stream {
         };
         let body = text::utf8(body);
         let (mut rest, mut number) = (&body[..], 0);
+        // Holds while the batch's last entry is a frame of that date.
+        let mut pattern: Option<Pattern> = None;
+        // Lines in a row that the fast path did not take. After a few, it is tried only now and then.
+        let mut misses = 0u32;
         while !rest.is_empty() {
+            number += 1;
+            if let Some(clean) = pattern.as_ref().and_then(|pattern| pattern.take(rest))
+                && filer.batch.push_sibling(clean.line, clean.id_len)
+            {
+                filer.receipt.lines.frames += 1;
+                (rest, misses) = (clean.rest, 0);
+                continue;
+            }
             let line;
             (line, rest) = text::line(rest);
-            number += 1;
+            (pattern, misses) = (None, misses + 1);
             match native::parse(line, &clock) {
-                Ok(frame) => filer.frame(&frame),
+                Ok(frame) => {
+                    filer.frame(&frame);
+                    if !rest.is_empty() && (misses < 4 || misses.is_multiple_of(16)) {
+                        pattern = Pattern::after(&frame.time, &clock, &mut filer.scratch.line);
+                    }
+                }
                 Err(_) if text::is_blank(line) => {}
                 Err(reason) => filer.reject(number, line, reason),
             }

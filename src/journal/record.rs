@@ -14,6 +14,10 @@ pub const HEADER_BYTES: usize = 36;
 /// A record is closed at this size, which bounds what one flipped bit can cost.
 const RECORD_BYTES: usize = 64 << 10;
 
+/// The flags in an entry's first number.
+const REJECTS: usize = 1;
+const SIBLING: usize = 2;
+
 /// A number of senders' lines.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Lines {
@@ -45,9 +49,17 @@ pub struct Target<'a> {
     pub key: Range<usize>,
 }
 
+/// How an entry names its file.
+pub enum Address<'a> {
+    Whole(Target<'a>),
+    /// As the entry before.
+    Same,
+    /// The record's last whole target, with this in place of its key.
+    Sibling(&'a [u8]),
+}
+
 pub struct Entry<'a> {
-    /// `None` repeats the entry before.
-    pub target: Option<Target<'a>>,
+    pub address: Address<'a>,
     /// Frames or rejects, never both.
     pub lines: Lines,
     pub bytes: &'a [u8],
@@ -92,32 +104,64 @@ pub struct Batch {
     lines: Lines,
     /// Where the unfinished record begins, and the batch's lines before it.
     open: Option<(usize, u64)>,
-    /// The path of the unfinished record's last entry.
-    last_path: Range<usize>,
+    /// The unfinished record's size, were every path spelled out. The plan of a round spells them.
+    weight: usize,
+    /// Where in `bytes` its last whole path lies, before and after the key; and the last key.
+    around_key: Option<[Range<usize>; 2]>,
+    key: Range<usize>,
 }
 
 impl Batch {
     pub fn push(&mut self, target: &Target, lines: Lines, bytes: &[u8]) {
-        let (start, _) = *self.open.get_or_insert_with(|| {
-            let start = self.bytes.len();
-            self.bytes.extend_from_slice(&[0; HEADER_BYTES]);
-            self.last_path = 0..0;
-            (start, self.lines.total())
+        let Target { path, ref key } = *target;
+        let (before, name, after) = (&path[..key.start], &path[key.clone()], &path[key.end..]);
+        let related = self.around_key.clone().is_some_and(|[old_before, old_after]| {
+            self.bytes[old_before] == *before && self.bytes[old_after] == *after
         });
-        self.lines += lines;
-        self.put((lines.total() as usize) << 1 | usize::from(lines.rejects > 0));
-        self.put(bytes.len());
-        if self.bytes[self.last_path.clone()] == *target.path {
-            self.put(0);
+        if self.open.is_none() {
+            self.open = Some((self.bytes.len(), self.lines.total()));
+            self.bytes.extend_from_slice(&[0; HEADER_BYTES]);
+        }
+        let tag = (lines.total() as usize) << 2 | if lines.rejects > 0 { REJECTS } else { 0 };
+        if related && self.bytes[self.key.clone()] == *name {
+            [tag, bytes.len(), 0].into_iter().for_each(|number| self.put(number));
+        } else if related && bytes.starts_with(name) {
+            [tag | SIBLING, bytes.len(), name.len()]
+                .into_iter()
+                .for_each(|number| self.put(number));
+            self.key = self.bytes.len()..self.bytes.len() + name.len();
         } else {
-            self.put(target.path.len());
-            self.put(target.key.start);
-            self.put(target.key.end);
-            self.last_path = self.bytes.len()..self.bytes.len() + target.path.len();
-            self.bytes.extend_from_slice(target.path);
+            [tag, bytes.len(), path.len(), key.start, key.end]
+                .into_iter()
+                .for_each(|number| self.put(number));
+            let at = self.bytes.len();
+            self.key = at + key.start..at + key.end;
+            self.around_key = Some([at..self.key.start, self.key.end..at + path.len()]);
+            self.bytes.extend_from_slice(path);
         }
         self.bytes.extend_from_slice(bytes);
-        if self.bytes.len() - start >= RECORD_BYTES {
+        self.count(lines, path.len() + bytes.len());
+    }
+
+    /// Adds a frame and CRLF for the last entry's path with the first `key_len` bytes of `line` as
+    /// its key. Adds nothing, and says so, if a record must begin first.
+    #[inline]
+    pub fn push_sibling(&mut self, line: &[u8], key_len: usize) -> bool {
+        let Some([before, after]) = &self.around_key else { return false };
+        let path_len = before.len() + key_len + after.len();
+        [1 << 2 | SIBLING, line.len() + 2, key_len].into_iter().for_each(|number| self.put(number));
+        self.key = self.bytes.len()..self.bytes.len() + key_len;
+        self.bytes.extend_from_slice(line);
+        self.bytes.extend_from_slice(b"\r\n");
+        self.count(Lines::FRAME, path_len + line.len());
+        true
+    }
+
+    #[inline]
+    fn count(&mut self, lines: Lines, weight: usize) {
+        self.lines += lines;
+        self.weight += weight + 8;
+        if self.weight >= RECORD_BYTES {
             self.close_record();
         }
     }
@@ -134,6 +178,7 @@ impl Batch {
     /// Does the costly part of a header, so that it happens outside the log's lock.
     pub(super) fn close_record(&mut self) {
         let Some((start, lines_before)) = self.open.take() else { return };
+        (self.weight, self.around_key) = (0, None);
         let (header, payload) = self.bytes[start..].split_at_mut(HEADER_BYTES);
         let lines = (self.lines.total() - lines_before) as u32;
         header[..4].copy_from_slice(&MAGIC);
@@ -168,7 +213,7 @@ impl Batch {
     pub fn clear(&mut self) {
         self.bytes.clear();
         self.lines = Lines::default();
-        self.open = None;
+        (self.open, self.weight, self.around_key) = (None, 0, None);
     }
 }
 
@@ -178,6 +223,10 @@ pub struct Entries<'a>(pub &'a [u8]);
 impl<'a> Entries<'a> {
     #[inline]
     fn number(&mut self) -> Option<usize> {
+        if let [small @ ..0x80, rest @ ..] = self.0 {
+            self.0 = rest;
+            return Some(usize::from(*small));
+        }
         let mut number = 0;
         for shift in (0..35).step_by(7) {
             let byte = *self.0.split_off_first()?;
@@ -195,20 +244,21 @@ impl<'a> Iterator for Entries<'a> {
 
     #[inline]
     fn next(&mut self) -> Option<Entry<'a>> {
-        let (tag, len) = (self.number()? as u64, self.number()?);
-        let target = match self.number()? {
-            0 => None,
+        let (tag, len) = (self.number()?, self.number()?);
+        let address = match self.number()? {
+            key_len if tag & SIBLING != 0 => Address::Sibling(self.0.get(..key_len)?),
+            0 => Address::Same,
             path_len => {
                 let key = self.number()?..self.number()?;
                 let path = self.0.split_off(..path_len)?;
                 path.get(key.clone())?;
-                Some(Target { path, key })
+                Address::Whole(Target { path, key })
             }
         };
-        let lines = match tag & 1 {
-            0 => Lines { frames: tag >> 1, rejects: 0 },
-            _ => Lines { frames: 0, rejects: tag >> 1 },
+        let lines = match tag & REJECTS {
+            0 => Lines { frames: tag as u64 >> 2, rejects: 0 },
+            _ => Lines { frames: 0, rejects: tag as u64 >> 2 },
         };
-        Some(Entry { target, lines, bytes: self.0.split_off(..len)? })
+        Some(Entry { address, lines, bytes: self.0.split_off(..len)? })
     }
 }

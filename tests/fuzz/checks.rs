@@ -3,12 +3,14 @@
 use std::sync::Arc;
 
 use metergate::disk::{Modes, OsDisk};
+use metergate::frame::clean::Pattern;
 use metergate::frame::time::{Clock, DateOrder, Rules, Zone};
-use metergate::frame::{native, text};
+use metergate::frame::{id, native, text};
 use metergate::journal::record::{Batch, Entries, Lines, Target};
 use metergate::journal::{Class, Item, Log, Mark, Quota, Segments};
 
-/// A line is refused, or is stored as one line that reads back as itself.
+/// A line is refused, or is stored as one line that reads back as itself. The fast path takes
+/// only lines that the general one stores unchanged.
 pub fn frames(input: &[u8]) {
     let Some((&choice, body)) = input.split_first() else { return };
     let zone = [Zone::UTC, Zone::America__St_Johns][usize::from(choice & 1)];
@@ -16,17 +18,29 @@ pub fn frames(input: &[u8]) {
     let rules = Rules { zone, date_order, ..Rules::default() };
     let clock = Clock { rules: &rules, now_ms: 1_800_000_000_000 };
     let body = text::utf8(body);
-    let mut rest = &body[..];
+    let (mut rest, mut pattern) = (&body[..], None::<Pattern>);
     while !rest.is_empty() {
-        let line;
-        (line, rest) = text::line(rest);
-        let Ok(frame) = native::parse(line, &clock) else { continue };
+        let (line, clean) = (text::line(rest).0, pattern.as_ref().and_then(|fast| fast.take(rest)));
+        rest = text::line(rest).1;
+        let Ok(frame) = native::parse(line, &clock) else {
+            assert!(clean.is_none(), "the fast path took a reject");
+            continue;
+        };
         let (mut stored, mut again) = (Vec::new(), Vec::new());
         frame.write(&mut stored);
         let (content, after) = text::line(&stored);
         assert!(after.is_empty() && str::from_utf8(content).unwrap().split(',').count() == 3);
         native::parse(content, &clock).expect("a stored line is a frame").write(&mut again);
         assert_eq!(stored, again);
+        if let Some(clean) = clean {
+            let mut directory = Vec::new();
+            id::write_directory(frame.id, &mut directory);
+            assert_eq!(
+                (clean.line, &line[..clean.id_len], clean.rest),
+                (content, &directory[..], rest)
+            );
+        }
+        pattern = Pattern::after(&frame.time, &clock, &mut again);
     }
 }
 

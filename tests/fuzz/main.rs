@@ -6,7 +6,9 @@ fn mutations(count: usize) -> impl Iterator<Item = Vec<u8>> {
     let seeds: Vec<_> = include_str!("seeds.txt").lines().map(str::as_bytes).collect();
     let mut random = fastrand::Rng::with_seed(4);
     (0..count).map(move |_| {
-        let mut input = seeds[random.usize(..seeds.len())].to_vec();
+        // The second line is a candidate for the fast path.
+        let seed = seeds[random.usize(..seeds.len())];
+        let mut input = [seed, b"\n", &seed[1..], b"\r\n"].concat();
         for _ in 0..random.usize(..4) {
             let (at, donor) = (random.usize(..input.len()), seeds[random.usize(..seeds.len())]);
             match random.u8(..4) {

@@ -165,3 +165,24 @@ fn paths_depend_on_the_frame_alone() {
         );
     }
 }
+
+#[test]
+fn look_alike_ids_and_days_in_one_body_each_reach_their_own_file() {
+    let site = Site::new("");
+    let gateway = site.start();
+    let (mut random, mut body) = (fastrand::Rng::with_seed(5), String::new());
+    let mut want = std::collections::BTreeMap::<_, String>::new();
+    for value in 0..20_000 {
+        let mut id = "a".repeat(random.usize(1..=20));
+        let at = random.usize(..id.len());
+        id.replace_range(at..=at, ["a", "b", "a:"][random.usize(..3)]);
+        let day = 10 + value / 50 % 2;
+        let line = format!("{id},2013-04-{day}T21:36:52,{value}");
+        body += &format!("{line}\n");
+        *want.entry(format!("{}/201304{day}/raw.dat", id.replace(':', "%3A"))).or_default() +=
+            &format!("{line}\r\n");
+    }
+    gateway.send(body);
+    gateway.flush();
+    assert_eq!(site.files(), want);
+}

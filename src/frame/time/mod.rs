@@ -126,6 +126,11 @@ impl<'a> Stamp<'a> {
         self.local.and_utc().timestamp() - i64::from(east)
     }
 
+    pub fn last_second_of_day(&self) -> Stamp<'static> {
+        let local = self.local.date().and_hms_opt(23, 59, 59).expect("a time of day");
+        Stamp { local, fraction: [b"", b""], offset: self.offset }
+    }
+
     /// `YYYYMMDD`, as the timestamp spells it.
     pub fn day(&self) -> [u8; 8] {
         let year = self.local.year() as u32;

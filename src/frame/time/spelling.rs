@@ -46,12 +46,15 @@ enum Part {
 struct Cursor<'a>(&'a [u8]);
 
 impl<'a> Cursor<'a> {
+    #[inline]
     fn eat(&mut self, any_of: &[u8]) -> Option<u8> {
-        let (&first, rest) = self.0.split_first().filter(|(first, _)| any_of.contains(first))?;
+        let (&first, rest) =
+            self.0.split_first().filter(|(first, _)| any_of.iter().any(|byte| byte == *first))?;
         self.0 = rest;
         Some(first)
     }
 
+    #[inline]
     fn eat_word(&mut self, word: &[u8]) -> bool {
         let found = self.0.get(..word.len()).is_some_and(|next| next.eq_ignore_ascii_case(word));
         self.0 = &self.0[if found { word.len() } else { 0 }..];
@@ -69,6 +72,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// Takes exactly `len` digits.
+    #[inline(always)]
     fn fixed(&mut self, len: usize) -> Option<u32> {
         let run = self.0.get(..len).filter(|run| run.iter().all(u8::is_ascii_digit))?;
         self.0 = &self.0[len..];
@@ -101,6 +105,16 @@ impl<'a> Cursor<'a> {
     }
 
     fn parts(&mut self) -> Option<[Part; 3]> {
+        // The usual spelling, without the search for each part's kind.
+        if let [a, b, c, d, b'-' | b'/', e, f, b'-' | b'/', g, h, ref rest @ ..] = *self.0
+            && [a, b, c, d, e, f, g, h].iter().all(u8::is_ascii_digit)
+            && !rest.first().is_some_and(u8::is_ascii_digit)
+        {
+            self.0 = rest;
+            let [year, month, day] =
+                [&[a, b, c, d][..], &[e, f], &[g, h]].map(|run| number(run) as u32);
+            return Some([Part::Year(year), Part::Short(month), Part::Short(day)]);
+        }
         if matches!(digits(self.0).0.len(), 8 | 14) {
             let (year, month, day) = (self.fixed(4)?, self.fixed(2)?, self.fixed(2)?);
             return Some([Part::Year(year), Part::Short(month), Part::Short(day)]);

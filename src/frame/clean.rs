@@ -1,0 +1,83 @@
+//! The fast path: a line that is already spelled as it is stored, and has the date and offset of
+//! the frame before it. Whatever this does not take, [`super::native`] reads.
+
+use super::id;
+use super::time::{Clock, Stamp};
+
+/// The parts of a timestamp that the lines of a body mostly share, known to be believable.
+pub struct Pattern {
+    /// `,YYYY-MM-DDT`
+    date: [u8; 12],
+    /// The offset, if any, and the comma; as a little-endian word, its mask and its length.
+    offset: (u64, u64, usize),
+}
+
+pub struct Clean<'a> {
+    /// Without its line end.
+    pub line: &'a [u8],
+    /// The id needs no escaping.
+    pub id_len: usize,
+    pub rest: &'a [u8],
+}
+
+impl Pattern {
+    /// `None` if some time of that day would be a clock fault.
+    pub fn after(time: &Stamp, clock: &Clock, scratch: &mut Vec<u8>) -> Option<Self> {
+        let last = time.last_second_of_day();
+        clock.check(&last).ok()?;
+        scratch.clear();
+        scratch.push(b',');
+        last.write(scratch);
+        scratch.push(b',');
+        let len = scratch.len() - 20;
+        scratch.resize(28, 0);
+        let offset = u64::from_le_bytes(*scratch.last_chunk()?);
+        Some(Self { date: *scratch.first_chunk()?, offset: (offset, (1 << (8 * len)) - 1, len) })
+    }
+
+    /// Takes the first line of `text`, if it is clean and has a line end.
+    #[inline]
+    pub fn take<'a>(&self, text: &'a [u8]) -> Option<Clean<'a>> {
+        let id_len = text.iter().position(|&byte| !id::is_plain(byte))?;
+        let (date, rest) = text[id_len..].split_first_chunk::<12>()?;
+        let (time, rest) = rest.split_first_chunk::<8>()?;
+        let (offset, mask, offset_len) = self.offset;
+        let mut word = [0; 8];
+        match rest.first_chunk() {
+            Some(next) => word = *next,
+            None => word[..rest.len()].copy_from_slice(rest),
+        }
+        let fits = (1..=id::MAX_BYTES).contains(&id_len)
+            && text[0].is_ascii_alphanumeric()
+            && *date == self.date
+            && is_time_of_day(time)
+            && u64::from_le_bytes(word) & mask == offset;
+        let value = rest.get(offset_len..).filter(|_| fits)?;
+        let (line, end) = text.split_at(text.len() - value.len() + number_len(value)?);
+        match end {
+            [b'\n', rest @ ..] | [b'\r', b'\n', rest @ ..] => Some(Clean { line, id_len, rest }),
+            _ => None,
+        }
+    }
+}
+
+/// Checks all of `HH:MM:SS` at once: a byte that is too large carries into its own top bit.
+#[inline]
+fn is_time_of_day(time: &[u8; 8]) -> bool {
+    const TOP: u64 = 0x8080_8080_8080_8080;
+    const HEADROOM: u64 = !TOP - u64::from_le_bytes([2, 9, 0, 5, 9, 0, 5, 9]);
+    let digits = u64::from_le_bytes(*time) ^ u64::from_le_bytes(*b"00:00:00");
+    (digits | digits.wrapping_add(HEADROOM)) & TOP == 0
+        && u16::from_be_bytes([time[0], time[1]]) < 0x3234
+}
+
+/// The length of a short number of the form `-12.5`, where sign and fraction are optional.
+#[inline]
+fn number_len(text: &[u8]) -> Option<usize> {
+    let text = &text[..text.len().min(64)];
+    let digits_from =
+        |at: usize| text.get(at..)?.iter().position(|b| !b.is_ascii_digit()).map(|n| at + n);
+    let sign = usize::from(text.first() == Some(&b'-'));
+    let whole = digits_from(sign).filter(|&end| end > sign)?;
+    if text[whole] == b'.' { digits_from(whole + 1) } else { Some(whole) }
+}
