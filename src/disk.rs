@@ -100,14 +100,23 @@ impl OsDisk {
 
 impl Disk for OsDisk {
     fn open(&self, path: &Path, how: Open) -> io::Result<Box<dyn File>> {
-        let file = OpenOptions::new()
+        let mut options = OpenOptions::new();
+        options
             .read(true)
             .write(how != Open::Read)
             .create(how == Open::Create)
-            .mode(self.modes.file)
-            // A named pipe in a file's place must not hang its writer.
-            .custom_flags(OFlags::NONBLOCK.bits() as i32)
-            .open(path)?;
+            .mode(self.modes.file);
+        // A named pipe in a file's place must not hang its writer.
+        let mut open = |flags: OFlags| {
+            options.custom_flags((flags | OFlags::NONBLOCK).bits() as i32).open(path)
+        };
+        // Reading a last byte would otherwise cost an inode update. Only the owner may ask for this.
+        let file = match open(OFlags::NOATIME) {
+            Err(error) if Errno::from_io_error(&error) == Some(Errno::PERM) => {
+                open(OFlags::empty())?
+            }
+            outcome => outcome?,
+        };
         Ok(Box::new(file))
     }
 

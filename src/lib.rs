@@ -11,5 +11,6 @@ pub mod gateway;
 mod http;
 pub mod ingest;
 pub mod journal;
+pub mod memory;
 pub mod store;
 mod vital;

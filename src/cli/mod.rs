@@ -81,6 +81,7 @@ impl Cli {
         // Every file and directory is created with a stated mode, which must not be cut down.
         rustix::process::umask(rustix::fs::Mode::empty());
         metergate::descriptors::raise_limit();
+        metergate::memory::keep_lean();
         match self.command {
             Command::Serve(settings) => serve::run(&settings.load()?),
             Command::Journal(command) => command.run(),

@@ -137,6 +137,8 @@ impl Round {
     /// Adds a record's entries to their batches, and gives the size of the largest of those.
     fn sort(&mut self, payload: &[u8]) -> usize {
         let (mut current, mut family, mut largest) = (None, None, 0);
+        // Finding all before copying any lets the CPU wait for several cache misses at once.
+        let mut found = Vec::with_capacity(payload.len() / 24);
         for entry in Entries(payload) {
             match (entry.address, &mut family) {
                 (Address::Whole(target), _) => {
@@ -150,9 +152,12 @@ impl Round {
                 _ => {}
             }
             let Some(slot) = current else { break };
-            let (chain, lines) = &mut self.filling[slot];
-            self.slab.append(chain, entry.bytes);
-            *lines += entry.lines;
+            self.filling[slot].1 += entry.lines;
+            found.push((slot, entry.bytes));
+        }
+        for (slot, bytes) in found {
+            let chain = &mut self.filling[slot].0;
+            self.slab.append(chain, bytes);
             largest = largest.max(chain.size());
         }
         largest

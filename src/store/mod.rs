@@ -36,8 +36,6 @@ pub trait Store: Send + Sync {
 pub struct Capacity {
     pub files: usize,
     pub bytes: usize,
-    /// How many of a file's old bytes an extension may hold in memory.
-    pub old_bytes: u64,
 }
 
 pub struct Task {

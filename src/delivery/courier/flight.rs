@@ -54,9 +54,7 @@ impl Window {
     pub fn enter(&mut self, task: &Task, failed_syncs: u64) {
         let (phase, bytes) = match &task.work {
             Work::Measure => (Phase::Measure, 0),
-            Work::Extend(Extension { length, lines, .. }) => {
-                (Phase::Extend, lines.len() + self.capacity.old_bytes.min(*length) as usize)
-            }
+            Work::Extend(extension) => (Phase::Extend, extension.lines.len()),
         };
         self.bytes += bytes;
         let earlier = self.flights.insert(task.path.clone(), Flight { phase, bytes, failed_syncs });

@@ -16,10 +16,12 @@ use futures_util::TryFutureExt;
 use hdfs_native::HdfsError::{AlreadyExists, PermissionDenied, RPCError};
 use hdfs_native::WriteOptions;
 use hdfs_native::file::{FileReader, FileWriter};
+use tokio::sync::SemaphorePermit;
 use uuid::Uuid;
 
 use super::session::Session;
 use super::tail::Tail;
+use crate::frame::time::now_ms;
 use crate::store::reconcile::reconcile;
 use crate::store::{Error, Extension, Result, Scope};
 
@@ -27,7 +29,9 @@ use crate::store::{Error, Extension, Result, Scope};
 /// and the size from which a file is appended to.
 const SMALL_BLOCK_BYTES: u64 = 1 << 20;
 /// Bounds the copy that an append needs, and keeps a large file's list of blocks short.
-pub const LARGE_BLOCK_BYTES: u64 = 4 << 20;
+const LARGE_BLOCK_BYTES: u64 = 4 << 20;
+/// Hadoop's -1 for a time.
+const UNCHANGED: u64 = u64::MAX;
 
 pub async fn measure(session: Arc<Session>, path: String) -> Result<u64> {
     if !(Target { session: &session, path: &path }).ensure_closed().await? {
@@ -46,19 +50,20 @@ pub async fn extend(
     let file = Target { session: &session, path: &path };
     let Extension { length, ref lines, in_doubt } = extension;
     let large = length >= SMALL_BLOCK_BYTES;
+    // A last block that is full counts too: nothing is then taken on trust that an append can reach.
+    let last_block = if large { (length - 1) / LARGE_BLOCK_BYTES * LARGE_BLOCK_BYTES } else { 0 };
+    let memory = session.budget.memory(length - last_block).await;
     let copy = if large && in_doubt { tail.load(length).await? } else { None };
     if in_doubt {
         file.delete_temporaries().await?;
         // It was measured a while ago. With a copy, the lease is our own and is not worth recovering.
         if copy.is_none() {
-            session.pace.admit(1).await;
+            session.budget.admit(1).await;
             file.ensure_closed().await?;
         }
     }
     let reader = session.open(&path).await?;
     let size = reader.as_ref().map_or(0, |reader| reader.file_length() as u64);
-    // A last block that is full counts too: nothing is then taken on trust that an append can reach.
-    let last_block = if large { (length - 1) / LARGE_BLOCK_BYTES * LARGE_BLOCK_BYTES } else { 0 };
     let below = reader.as_ref().map(|reader| (reader, last_block));
 
     if let Some(copy) = copy {
@@ -72,7 +77,7 @@ pub async fn extend(
             Err(_) => Bytes::new(),
         };
         let new = reconcile(copy.last().copied(), &found, lines);
-        let size = file.replace(below, [copy, new], true).await?;
+        let size = file.replace(below, [copy, new], true, Some(memory)).await?;
         return tail.remove().await.map(|()| size);
     }
 
@@ -85,13 +90,16 @@ pub async fn extend(
     let new = reconcile(old.last().copied(), &found, lines);
     let new_size = length + new.len() as u64;
     if found == new {
-        // With no copy left, the append that wrote this was closed, or the renamed file synced.
+        // With no copy left, the append that wrote this was closed, or the renamed file synced. But a
+        // NameNode shows a rename before its edit log has it; the answer to a later edit proves both.
+        session.call("touch", session.client.set_times(&path, now_ms(), UNCHANGED)).await?;
         return Ok(new_size);
     }
     if !large || !found.is_empty() || file.block_size().await? != Some(LARGE_BLOCK_BYTES) {
-        return file.replace(below, [old, new], true).await;
+        return file.replace(below, [old, new], true, Some(memory)).await;
     }
     tail.save(length, old).await?;
+    drop(memory);
     let mut refused = false;
     let append = session.client.append(&path).inspect_err(|error| {
         refused = matches!(error, PermissionDenied(_) | AlreadyExists(_) | RPCError(..));
@@ -103,14 +111,14 @@ pub async fn extend(
     }
     let mut writer = Writer { session: &session, file: file?, size: length };
     writer.write(new).await?;
-    writer.close().await?;
+    writer.close(None).await?;
     tail.remove().await.map(|()| new_size)
 }
 
 pub async fn put(session: Arc<Session>, path: String, bytes: Bytes, replace: bool) -> Result<()> {
     let file = Target { session: &session, path: &path };
     file.delete_temporaries().await?;
-    match file.replace(None, [Bytes::new(), bytes], replace).await {
+    match file.replace(None, [Bytes::new(), bytes], replace, None).await {
         Err(_) if !replace && session.open(&path).await?.is_some() => Ok(()),
         outcome => outcome.map(drop),
     }
@@ -142,13 +150,13 @@ impl Target<'_> {
 
     async fn delete_temporaries(&self) -> Result<()> {
         let (session, (dir, prefix)) = (self.session, self.temporaries());
-        session.pace.admit(1).await;
+        session.budget.admit(1).await;
         let listing = session.client.list_status_iter(dir, false);
         while let Some(Some(status)) =
             session.optional("list", async { listing.next().await.transpose() }).await?
         {
             if status.path.starts_with(&prefix) {
-                session.pace.admit(1).await;
+                session.budget.admit(1).await;
                 session.call("delete", session.client.delete(&status.path, false)).await?;
             }
         }
@@ -165,8 +173,13 @@ impl Target<'_> {
         below: Option<(&FileReader, u64)>,
         rest: [Bytes; 2],
         overwrite: bool,
+        memory: Option<SemaphorePermit<'_>>,
     ) -> Result<u64> {
         let session = self.session;
+        let _turn = match below {
+            Some((_, 1..)) => Some(session.budget.rebuild().await),
+            _ => None,
+        };
         let temporary = format!("{}{}", self.temporaries().1, Uuid::new_v4().simple());
         let size = below.map_or(0, |(_, len)| len) + (rest[0].len() + rest[1].len()) as u64;
         let options = WriteOptions::default()
@@ -190,7 +203,7 @@ impl Target<'_> {
             for bytes in rest {
                 writer.write(bytes).await?;
             }
-            writer.close().await?;
+            writer.close(memory).await?;
             session.call("rename", session.client.rename(&temporary, self.path, overwrite)).await
         };
         let outcome = written.await;
@@ -218,15 +231,17 @@ impl Writer<'_> {
             self.session.call("write", self.file.write_bytes(piece)).await?;
             if self.size.is_multiple_of(LARGE_BLOCK_BYTES) {
                 // This sync, and the next block.
-                self.session.pace.admit(2).await;
+                self.session.budget.admit(2).await;
                 self.session.call("sync", self.file.hsync()).await?;
             }
         }
         Ok(())
     }
 
-    async fn close(mut self) -> Result<()> {
+    /// Frees `memory` once the bytes are on the DataNodes, as closing often sleeps half a second.
+    async fn close(mut self, memory: Option<SemaphorePermit<'_>>) -> Result<()> {
         self.session.call("sync", self.file.hsync()).await?;
+        drop(memory);
         self.session.call("close", self.file.close()).await
     }
 }

@@ -1,8 +1,8 @@
 //! Files on HDFS, through hdfs-native. Tasks run on the session's runtime, hundreds at a time,
 //! because most of a file's time is spent waiting.
 
+mod budget;
 mod extend;
-mod pace;
 mod session;
 mod tail;
 
@@ -17,7 +17,7 @@ use futures_util::FutureExt;
 use parking_lot::Mutex;
 use serde::Deserialize;
 
-use self::pace::Pace;
+use self::budget::Budget;
 use self::session::Session;
 use self::tail::Tails;
 use super::{Capacity, Error, Outcome, Result, Scope, Store, Task, Work};
@@ -66,7 +66,7 @@ pub struct Hdfs {
     settings: Settings,
     tails: Tails,
     session: Mutex<Option<Arc<Session>>>,
-    pace: Arc<Pace>,
+    budget: Arc<Budget>,
 }
 
 impl Hdfs {
@@ -81,7 +81,7 @@ impl Hdfs {
             cluster: cluster.to_owned(),
             root: root.to_owned(),
             modes,
-            pace: Arc::new(Pace::new(settings.max_operations_per_second)),
+            budget: Arc::new(Budget::new(settings.max_operations_per_second)),
             settings,
             tails: Tails::new(scratch.join("tails")),
             session: Mutex::new(None),
@@ -93,8 +93,8 @@ impl Hdfs {
         match &*slot {
             Some(session) if !session.is_spent() => Ok(session.clone()),
             _ => {
-                let pace = self.pace.clone();
-                let session = Session::new(&self.cluster, self.modes, &self.settings, pace)?;
+                let budget = self.budget.clone();
+                let session = Session::new(&self.cluster, self.modes, &self.settings, budget)?;
                 Ok(slot.insert(session).clone())
             }
         }
@@ -120,7 +120,7 @@ impl Hdfs {
         session.clone().spawn(async move {
             let work = AssertUnwindSafe(async {
                 session.find_active_namenode(&path).await;
-                session.pace.admit(calls).await;
+                session.budget.admit(calls).await;
                 work.await
             });
             done(work.catch_unwind().await.unwrap_or_else(|_| {
@@ -188,6 +188,6 @@ impl Store for Hdfs {
             rate => (2 * u64::from(rate) / u64::from(EXTEND_CALLS)) as usize,
         };
         let files = self.settings.files_in_flight.get().min(by_descriptors).min(by_rate);
-        Capacity { files: files.max(2), bytes: 32 << 20, old_bytes: extend::LARGE_BLOCK_BYTES }
+        Capacity { files: files.max(2), bytes: 40 << 20 }
     }
 }

@@ -15,7 +15,7 @@ use tokio::runtime::{self, Runtime};
 use tokio::sync::OnceCell;
 
 use super::Settings;
-use super::pace::Pace;
+use super::budget::Budget;
 use crate::disk::Modes;
 use crate::store::{Error, Result, Scope};
 
@@ -29,7 +29,7 @@ const MAX_THREADS: usize = 4;
 pub struct Session {
     pub client: Client,
     pub modes: Modes,
-    pub pace: Arc<Pace>,
+    pub budget: Arc<Budget>,
     timeout: Duration,
     first_failure: OnceLock<Instant>,
     failures: AtomicUsize,
@@ -43,7 +43,7 @@ impl Session {
         cluster: &str,
         modes: Modes,
         settings: &Settings,
-        pace: Arc<Pace>,
+        budget: Arc<Budget>,
     ) -> Result<Arc<Self>> {
         let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
         let runtime = runtime::Builder::new_multi_thread()
@@ -69,7 +69,7 @@ impl Session {
             client,
             modes,
             timeout: settings.timeout,
-            pace,
+            budget,
             first_failure: OnceLock::new(),
             failures: AtomicUsize::new(0),
             looked_for_active: OnceCell::new(),
@@ -84,7 +84,7 @@ impl Session {
     /// A new client begins with the first NameNode, and only a read leaves one that is frozen.
     pub async fn find_active_namenode(&self, path: &str) {
         let look = async || {
-            self.pace.admit(1).await;
+            self.budget.admit(1).await;
             // If none answers, the task's own calls say why.
             let _ = self.optional("stat", self.client.get_file_info(path)).await;
         };

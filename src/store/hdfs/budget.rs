@@ -1,0 +1,48 @@
+//! What all tasks share: calls to the NameNode, and memory for files' old bytes.
+
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use tokio::sync::{Semaphore, SemaphorePermit};
+
+const OLD_BYTES: u32 = 24 << 20;
+/// Each has a block or two in memory as it copies.
+const REBUILDS: usize = 2;
+
+pub struct Budget {
+    /// 0 is no limit.
+    per_second: u32,
+    /// When the calls that have been admitted are paid for.
+    paid_until: Mutex<Instant>,
+    memory: Semaphore,
+    rebuilds: Semaphore,
+}
+
+impl Budget {
+    pub fn new(per_second: u32) -> Self {
+        let (memory, rebuilds) = (Semaphore::new(OLD_BYTES as usize), Semaphore::new(REBUILDS));
+        Self { per_second, paid_until: Mutex::new(Instant::now()), memory, rebuilds }
+    }
+
+    pub async fn memory(&self, bytes: u64) -> SemaphorePermit<'_> {
+        self.memory.acquire_many(bytes.min(OLD_BYTES.into()) as u32).await.expect("never closed")
+    }
+
+    pub async fn rebuild(&self) -> SemaphorePermit<'_> {
+        self.rebuilds.acquire().await.expect("never closed")
+    }
+
+    /// Waits until `calls` more may be made.
+    pub async fn admit(&self, calls: u32) {
+        let Some(cost) = Duration::from_secs(calls.into()).checked_div(self.per_second) else {
+            return;
+        };
+        let turn = {
+            let mut paid_until = self.paid_until.lock();
+            let turn = Instant::now().max(*paid_until);
+            *paid_until = turn + cost;
+            turn
+        };
+        tokio::time::sleep_until(turn.into()).await;
+    }
+}
