@@ -1,6 +1,7 @@
 //! Checks a store against what was sent. It shares no code with the gateway.
 
 use anyhow::{Result, ensure};
+use fixedbitset::FixedBitSet;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use hdfs_native::{Client, ClientBuilder};
 use serde::Serialize;
@@ -35,14 +36,14 @@ impl Findings {
 pub struct Audit<'a> {
     fleet: &'a Fleet,
     ledger: &'a Ledger,
-    seen: Vec<bool>,
+    seen: FixedBitSet,
     findings: Findings,
 }
 
 impl<'a> Audit<'a> {
     pub fn new(fleet: &'a Fleet, ledger: &'a Ledger) -> Self {
         let sent = ledger.warm + ledger.fates.len() as u64 * ledger.frames_per_request;
-        Self { fleet, ledger, seen: vec![false; sent as usize], findings: Findings::default() }
+        Self { fleet, ledger, seen: FixedBitSet::with_capacity(sent as usize), findings: Findings::default() }
     }
 
     /// `None` for a frame of the warm-up.
@@ -101,7 +102,7 @@ impl<'a> Audit<'a> {
             } else {
                 at_home = Some(source);
             }
-            if std::mem::replace(&mut self.seen[number as usize], true) {
+            if self.seen.put(number as usize) {
                 self.findings.doubled += 1;
                 continue;
             }
@@ -119,9 +120,7 @@ impl<'a> Audit<'a> {
     }
 
     pub fn finish(self) -> Findings {
-        let lost = (0..)
-            .zip(&self.seen)
-            .filter(|&(number, &seen)| !seen && self.fate(number) == Fate::Acknowledged);
+        let lost = self.seen.zeroes().filter(|&number| self.fate(number as u64) == Fate::Acknowledged);
         Findings { lost: lost.count() as u64, ..self.findings }
     }
 }

@@ -43,7 +43,7 @@ pub struct Load {
     #[arg(long, default_value = "10s", value_parser = humantime::parse_duration)]
     pub duration: Duration,
     /// Stop earlier, after this many frames
-    #[arg(long, default_value_t = 50_000_000)]
+    #[arg(long, default_value_t = 40_000_000)]
     pub most_frames: u64,
     #[arg(long, value_enum, default_value = "even")]
     pub shape: Shape,

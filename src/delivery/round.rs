@@ -34,6 +34,7 @@ pub struct FileBatch {
     pub chain: Chain,
     pub lines: Lines,
     pub length: Option<u64>,
+    pub new_length: Option<u64>,
     /// The length is in the saved plan, so the file may be touched.
     pub planned: bool,
     pub in_doubt: bool,
@@ -65,6 +66,8 @@ impl ShortKey {
 pub struct Round {
     pub end: Mark,
     pub files: Vec<FileBatch>,
+    /// The order in which to write `files`: the same in every round.
+    pub order: Vec<u32>,
     pub slab: Slab,
     /// When its oldest record was written.
     pub since_ms: u64,
@@ -131,6 +134,9 @@ impl Round {
             (file.chain, file.lines) = filled;
         }
         (round.families, round.siblings) = Default::default();
+        // In the order in which they were made, a file system finds its inodes side by side.
+        round.order = (0..round.files.len() as u32).collect();
+        round.order.sort_by_cached_key(|&slot| round.files[slot as usize].key_digest);
         Ok(round)
     }
 
@@ -208,6 +214,7 @@ impl Round {
             chain: Chain::default(),
             lines: Lines::default(),
             length: None,
+            new_length: None,
             planned: false,
             in_doubt: false,
             state: State::Ready,
@@ -219,6 +226,13 @@ impl Round {
 
     pub fn count(&self, state: &State) -> usize {
         self.files.iter().filter(|file| file.state == *state).count()
+    }
+
+    /// The length that this round left a file with.
+    pub fn length_after(&self, path: &str) -> Option<u64> {
+        let file =
+            &self.files[self.find(self.hasher.hash_one(path.as_bytes()), path.as_bytes())?];
+        file.new_length.filter(|_| file.state == State::Written)
     }
 
     pub fn file(&mut self, path: &str) -> Option<&mut FileBatch> {

@@ -1,16 +1,33 @@
 //! The memory of a round: many growing batches in one allocation that the next round reuses.
 
 use bytes::Bytes;
+use memmap2::{Advice, MmapMut};
 
 /// Bounds the room that a batch can leave unused.
-const MAX_CHUNK_BYTES: usize = 1024;
+const MAX_CHUNK_BYTES: usize = 2048;
 /// A chunk begins with the start and end of the one before.
 const LINK_BYTES: usize = 8;
 
-#[derive(Default)]
+/// Address space, of which only what is written takes memory.
+const MAPPED_BYTES: usize = 192 << 20;
+
 pub struct Slab {
-    bytes: Vec<u8>,
+    bytes: MmapMut,
     used: usize,
+    touched: usize,
+}
+
+impl Default for Slab {
+    fn default() -> Self {
+        Self { bytes: map(0), used: 0, touched: 0 }
+    }
+}
+
+fn map(bytes: usize) -> MmapMut {
+    let map = MmapMut::map_anon(bytes).expect("the system has memory");
+    // Thousands of batches grow at once, on more small pages than the TLB holds. It is only advice.
+    let _ = map.advise(Advice::HugePage);
+    map
 }
 
 /// One batch: its newest chunk, which links to the older ones.
@@ -41,26 +58,29 @@ impl Slab {
 
     fn grow(&mut self, chain: &mut Chain, needed: usize) {
         // A source's lines are mostly of one length, so a whole number of them wastes least.
-        let room = needed * (chain.size().min(MAX_CHUNK_BYTES) / needed).max(1);
+        let room = needed * ((chain.size() / 2).min(MAX_CHUNK_BYTES) / needed).max(1);
         let (link, start) = (self.used, self.used + LINK_BYTES);
         self.used = start + room;
-        self.bytes.resize(self.bytes.len().max(self.used), 0);
+        if self.used > self.bytes.len() {
+            let mut larger = map(MAPPED_BYTES.max(2 * self.used));
+            larger[..link].copy_from_slice(&self.bytes[..link]);
+            self.bytes = larger;
+        }
         self.bytes[link..link + 4].copy_from_slice(&chain.start.to_ne_bytes());
         self.bytes[link + 4..start].copy_from_slice(&chain.end.to_ne_bytes());
         (chain.start, chain.end, chain.limit) = (start as u32, start as u32, self.used as u32);
     }
 
     pub fn gather(&self, chain: &Chain) -> Bytes {
-        let mut batch = vec![0; chain.size()];
-        let (mut start, mut end, mut left) =
-            (chain.start as usize, chain.end as usize, batch.len());
         let word = |at: usize| u32::from_ne_bytes(*self.bytes[at..].first_chunk().expect("a link"));
-        while left > 0 {
-            batch[left - (end - start)..left].copy_from_slice(&self.bytes[start..end]);
-            left -= end - start;
-            (start, end) = (word(start - LINK_BYTES) as usize, word(start - 4) as usize);
+        let (mut chunks, mut chunk) =
+            (Vec::with_capacity(32), chain.start as usize..chain.end as usize);
+        while chunk.start > 0 {
+            let earlier = word(chunk.start - LINK_BYTES) as usize..word(chunk.start - 4) as usize;
+            chunks.push(&self.bytes[std::mem::replace(&mut chunk, earlier)]);
         }
-        batch.into()
+        chunks.reverse();
+        chunks.concat().into()
     }
 
     pub fn used(&self) -> usize {
@@ -69,9 +89,9 @@ impl Slab {
 
     /// Forgets every chain, and returns to the system what the last round was far from needing.
     pub fn reset(&mut self) {
-        if self.used < self.bytes.len() / 4 {
-            self.bytes.truncate(self.used);
-            self.bytes.shrink_to_fit();
+        self.touched = self.touched.max(self.used);
+        if self.used < self.touched / 4 {
+            *self = Self::default();
         }
         self.used = 0;
     }

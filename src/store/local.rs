@@ -108,6 +108,6 @@ impl Store for Local {
     }
 
     fn capacity(&self) -> Capacity {
-        Capacity { files: 2048, bytes: 4 << 20 }
+        Capacity { files: 2048, bytes: 4 << 20, checks_lengths: true }
     }
 }

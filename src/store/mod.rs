@@ -36,6 +36,8 @@ pub trait Store: Send + Sync {
 pub struct Capacity {
     pub files: usize,
     pub bytes: usize,
+    /// An extension finds out all that measuring would, so a length may be carried over.
+    pub checks_lengths: bool,
 }
 
 pub struct Task {

@@ -116,7 +116,8 @@ impl Courier {
     fn launch(&mut self, phase: Phase, next: &mut usize) -> usize {
         let round = self.round.as_mut().expect("a round is open");
         let mut tasks = Vec::new();
-        while let Some(file) = round.files.get_mut(*next).filter(|_| self.window.is_below(4)) {
+        while let Some(&slot) = round.order.get(*next).filter(|_| self.window.is_below(4)) {
+            let file = &mut round.files[slot as usize];
             *next += 1;
             let work = match (&file.state, phase, file.length) {
                 (State::Ready, Phase::Measure, None) => Work::Measure,
@@ -156,7 +157,10 @@ impl Courier {
             };
             tally.landed += 1;
             file.state = match (length, flight.phase) {
-                (Ok(_), Phase::Extend) => State::Written,
+                (Ok(length), Phase::Extend) => {
+                    file.new_length = Some(length);
+                    State::Written
+                }
                 (Ok(length), Phase::Measure) => {
                     file.length = Some(length);
                     State::Ready

@@ -20,7 +20,6 @@ use super::owner::Owner;
 use super::parking::Parking;
 use super::progress::{MAX_NAMED, Progress, Report, Stuck};
 use super::round::{Round, State};
-use super::slab::Slab;
 use super::writers::Writers;
 use crate::journal::checkpoint::{Piece, Plan};
 use crate::journal::record::Lines;
@@ -40,7 +39,7 @@ pub struct Limits {
 impl Default for Limits {
     fn default() -> Self {
         Self {
-            round_bytes: 96 << 20,
+            round_bytes: 128 << 20,
             round_files: 100_000,
             parked_files: 10_000,
             patience: Duration::from_secs(5),
@@ -70,7 +69,8 @@ pub struct Courier {
     cramped: bool,
     /// The round after the checkpoint, until that moves past it.
     round: Option<Round>,
-    spare_slab: Slab,
+    /// For its memory, and for the lengths that it left.
+    last_round: Option<Round>,
     window: Window,
     failed_syncs: u64,
     claimed: bool,
@@ -111,7 +111,7 @@ impl Courier {
             unsaved: true,
             cramped: false,
             round: None,
-            spare_slab: Slab::default(),
+            last_round: None,
             failed_syncs: 0,
             claimed: false,
             parking,
@@ -144,7 +144,7 @@ impl Courier {
 
     /// Gives back the memory that is kept for the next round.
     pub fn rest(&mut self) {
-        self.spare_slab = Slab::default();
+        self.last_round = None;
     }
 
     /// Shows that the store answers and that its files are still ours.
@@ -197,7 +197,8 @@ impl Courier {
     }
 
     fn read_round(&mut self, synced: Mark) -> io::Result<Round> {
-        let mut slab = mem::take(&mut self.spare_slab);
+        let mut last = self.last_round.take().unwrap_or_default();
+        let mut slab = mem::take(&mut last.slab);
         slab.reset();
         let round_files = if self.cramped { 1 } else { self.limits.round_files };
         let limits = Limits { round_files, ..self.limits };
@@ -206,6 +207,9 @@ impl Courier {
             Some(plan) => Round::read(&self.log, start, plan.end, None, slab)?,
             None => Round::read(&self.log, start, synced, Some(&limits), slab)?,
         };
+        if self.store.capacity().checks_lengths {
+            round.files.iter_mut().for_each(|file| file.length = last.length_after(&file.path));
+        }
         for (path, length) in plan.iter().flat_map(|plan| &plan.lengths) {
             if let Some(file) = round.file(path) {
                 (file.length, file.planned, file.in_doubt) = (Some(*length), true, true);
@@ -276,7 +280,7 @@ impl Courier {
         self.lost += lost;
         self.damage += round.damage;
         (self.checkpoint.at, self.checkpoint.plan, self.unsaved) = (round.end, None, true);
-        self.spare_slab = round.slab;
+        self.last_round = Some(round);
         self.save()
     }
 

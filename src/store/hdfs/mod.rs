@@ -188,6 +188,6 @@ impl Store for Hdfs {
             rate => (2 * u64::from(rate) / u64::from(EXTEND_CALLS)) as usize,
         };
         let files = self.settings.files_in_flight.get().min(by_descriptors).min(by_rate);
-        Capacity { files: files.max(2), bytes: 40 << 20 }
+        Capacity { files: files.max(2), bytes: 40 << 20, checks_lengths: false }
     }
 }
