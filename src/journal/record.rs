@@ -149,7 +149,10 @@ impl Batch {
     pub fn push_sibling(&mut self, line: &[u8], key_len: usize) -> bool {
         let Some([before, after]) = &self.around_key else { return false };
         let path_len = before.len() + key_len + after.len();
-        [1 << 2 | SIBLING, line.len() + 2, key_len].into_iter().for_each(|number| self.put(number));
+        match [1 << 2 | SIBLING, line.len() + 2, key_len] {
+            numbers @ [_, ..0x80, _] => self.bytes.extend_from_slice(&numbers.map(|n| n as u8)),
+            numbers => numbers.into_iter().for_each(|number| self.put(number)),
+        }
         self.key = self.bytes.len()..self.bytes.len() + key_len;
         self.bytes.extend_from_slice(line);
         self.bytes.extend_from_slice(b"\r\n");
