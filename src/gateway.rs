@@ -28,7 +28,7 @@ pub enum Error {
 
 pub fn open_journal(config: &Config) -> Result<Journal, Error> {
     let open = std::path::absolute(&config.journal_dir)
-        .and_then(|dir| Journal::open(&dir, config.journal_limit));
+        .and_then(|dir| Journal::open(&dir, config.journal_limit, config.journal_modes()));
     open.map_err(|error| journal_error(config, error))
 }
 
@@ -85,13 +85,15 @@ impl Gateway {
     pub async fn stop(&self, time: Duration) {
         // Whatever happens next, what was acknowledged is on disk.
         for error in self.lanes.iter().filter_map(|lane| lane.log.sync().err()) {
-            error!(%error, "the journal could not be synced");
+            error!("the journal could not be synced: {error}");
         }
         let lanes = self.lanes.iter().map(Lane::flush_unless_failing);
         let _ = tokio::time::timeout(time, futures_util::future::join_all(lanes)).await;
         match self.pending() {
             0 => info!("stopped with everything delivered"),
-            pending => info!(pending, "stopped; the rest stays in the journal for the next start"),
+            pending => {
+                info!(pending, "stopped; {pending} lines stay in the journal for the next start")
+            }
         }
     }
 }

@@ -1,6 +1,7 @@
 //! The inside of the `metergate` binary, as a library for its tests and benchmarks. It is not a
 //! stable interface. docs/architecture.md is the map.
 
+pub mod access;
 pub mod admin;
 pub mod config;
 pub mod delivery;
@@ -12,5 +13,6 @@ mod http;
 pub mod ingest;
 pub mod journal;
 pub mod memory;
+pub mod service;
 pub mod store;
 mod vital;

@@ -7,7 +7,7 @@ pub fn keep_lean() {
     #[allow(unsafe_code)]
     {
         // SAFETY: neither call takes a pointer, and glibc locks its arenas for both.
-        unsafe { libc::mallopt(libc::M_MMAP_THRESHOLD, 2 << 20) };
+        unsafe { libc::mallopt(libc::M_MMAP_THRESHOLD, 256 << 10) };
         unsafe { libc::mallopt(libc::M_TRIM_THRESHOLD, 8 << 20) };
         crate::vital::spawn("memory", || {
             loop {

@@ -1,9 +1,12 @@
 //! The admin listener: what an operator or a load balancer asks of a running gateway.
 
+mod guard;
+mod metrics;
 mod status;
 
 use std::convert::Infallible;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use hyper::body::Incoming;
@@ -12,26 +15,42 @@ use hyper::service::service_fn;
 use hyper::{Method, Request, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use serde_json::json;
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
-use tokio_util::sync::CancellationToken;
 
 pub use self::status::Status;
+use crate::access::Door;
+use crate::config::Config;
 use crate::gateway::Gateway;
 use crate::http::{self, Failure, Reply};
 use crate::ingest::Counters;
+use crate::vital;
 
 const MAX_CONNECTIONS: usize = 24;
 const IDLE_TIMEOUT: Duration = Duration::from_secs(5);
 const FLUSH_PATIENCE: Duration = Duration::from_secs(120);
 
 pub struct Admin {
-    pub gateway: Arc<Gateway>,
-    pub counters: Arc<[Counters]>,
-    pub stopping: CancellationToken,
+    gateway: Arc<Gateway>,
+    counters: Arc<[Counters]>,
+    door: Door,
+    hosts: Vec<String>,
+    pub stopping: AtomicBool,
+    pub reload_failed: AtomicBool,
 }
 
 impl Admin {
+    pub fn new(
+        config: &Config,
+        gateway: Arc<Gateway>,
+        counters: Arc<[Counters]>,
+        door: Door,
+    ) -> Self {
+        let (stopping, reload_failed) = Default::default();
+        Self { gateway, counters, door, hosts: config.admin_hosts.clone(), stopping, reload_failed }
+    }
+
     pub async fn serve(self: Arc<Self>, listener: TcpListener) {
         let seats = Arc::new(Semaphore::new(MAX_CONNECTIONS));
         loop {
@@ -42,29 +61,58 @@ impl Admin {
             };
             let admin = self.clone();
             tokio::spawn(async move {
-                let service = service_fn(|request| async {
-                    Ok::<_, Infallible>(
-                        admin.answer(request).await.unwrap_or_else(|failure| failure.reply()),
-                    )
-                });
-                let mut http = http1::Builder::new();
-                http.timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT).half_close(true);
-                // A broken connection is its client's concern.
-                let _ = http.serve_connection(TokioIo::new(socket), service).await;
+                match admin.door.acceptor() {
+                    None => admin.speak(socket).await,
+                    Some(acceptor) => {
+                        if let Ok(Ok(stream)) =
+                            tokio::time::timeout(IDLE_TIMEOUT, acceptor.accept(socket)).await
+                        {
+                            admin.speak(stream).await;
+                        }
+                    }
+                }
                 drop(seat);
             });
         }
     }
 
+    async fn speak(&self, io: impl AsyncRead + AsyncWrite + Unpin) {
+        let service = service_fn(|request| async {
+            let mut reply = self.answer(request).await.unwrap_or_else(|failure| failure.reply());
+            guard::shield(&mut reply);
+            Ok::<_, Infallible>(reply)
+        });
+        let mut http = http1::Builder::new();
+        http.timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT).half_close(true);
+        // A broken connection is its client's concern.
+        let _ = http.serve_connection(TokioIo::new(io), service).await;
+    }
+
     async fn answer(&self, request: Request<Incoming>) -> Result<Reply, Failure> {
         let reading = matches!(*request.method(), Method::GET | Method::HEAD);
         let text = |body| http::reply(StatusCode::OK, "text/plain", body);
+        let verdict = |trouble: Option<String>, well| {
+            trouble.map_or(Ok(text(well)), |why| {
+                Err(Failure::new(StatusCode::SERVICE_UNAVAILABLE, why))
+            })
+        };
+        // A load balancer has no credentials.
         match request.uri().path() {
-            "/healthz" if reading => Ok(text("ok\n")),
-            "/readyz" if reading => match self.not_ready() {
-                None => Ok(text("ready\n")),
-                Some(why) => Err(Failure::new(StatusCode::SERVICE_UNAVAILABLE, why)),
-            },
+            "/healthz" => {
+                return verdict(
+                    vital::stalled().map(|thread| format!("{thread} is stalled")),
+                    "ok\n",
+                );
+            }
+            "/readyz" => return verdict(self.not_ready(), "ready\n"),
+            _ => guard::admit(&request, &self.door, &self.hosts)?,
+        }
+        match request.uri().path() {
+            "/metrics" if reading => {
+                let page =
+                    metrics::render(&self.status(), &self.gateway.lanes).expect("valid metrics");
+                Ok(http::reply(StatusCode::OK, prometheus::TEXT_FORMAT, page))
+            }
             "/api/status" if reading => Ok(http::json(StatusCode::OK, &self.status())),
             "/api/flush" if request.method() == Method::POST => Ok(self.flush().await),
             "/api/flush" => Err(Failure::new(StatusCode::METHOD_NOT_ALLOWED, "use POST")),
@@ -75,7 +123,7 @@ impl Admin {
 
     /// Why a frame would not be kept now. A store that is down is no reason.
     fn not_ready(&self) -> Option<String> {
-        if self.stopping.is_cancelled() {
+        if self.stopping.load(Relaxed) {
             return Some("stopping".into());
         }
         self.gateway

@@ -27,6 +27,9 @@ pub struct Status {
     pub oldest_pending_seconds: f64,
     pub journal: JournalStatus,
     pub connections: u64,
+    pub failed_handshakes: u64,
+    /// The last SIGHUP met a bad file, and kept the old one.
+    pub reload_failed: bool,
     pub requests: BTreeMap<u16, u64>,
     pub rejected_by_reason: BTreeMap<String, u64>,
     pub shard_queues: Vec<usize>,
@@ -50,6 +53,31 @@ pub struct StoreStatus {
     pub pending: u64,
     /// Why nothing is being delivered to it.
     pub error: Option<String>,
+    pub errors: u64,
+    pub files_created: u64,
+    pub mean_write_ms: f64,
+}
+
+impl Status {
+    /// The worst that is the case.
+    pub fn trouble(&self) -> Option<String> {
+        let down = self.stores.iter().find_map(|store| Some((&store.root, store.error.as_ref()?)));
+        let stuck = self.stuck_files;
+        (self.not_ready.as_ref().map(|why| format!("refusing frames: {why}")))
+            .or(down.map(|(root, why)| format!("cannot deliver to {root}: {why}")))
+            .or((stuck > 0).then(|| format!("{stuck} stuck files")))
+            .or((self.journal.damage + self.lost > 0)
+                .then(|| "damage was found in the journal".into()))
+            .or(self.reload_failed.then(|| "the last reload failed; see the log".into()))
+    }
+
+    pub fn headline(&self) -> String {
+        let state = self.trouble().unwrap_or("healthy".into());
+        format!(
+            "{state}; {} accepted, {} rejected, {} pending",
+            self.accepted, self.rejected, self.pending
+        )
+    }
 }
 
 impl Admin {
@@ -60,6 +88,12 @@ impl Admin {
             not_ready: self.not_ready(),
             journal: JournalStatus { bytes: quota.used(), limit_bytes: quota.limit(), damage: 0 },
             connections: self.counters.iter().map(|one| one.connections.load(Relaxed)).sum(),
+            failed_handshakes: self
+                .counters
+                .iter()
+                .map(|one| one.failed_handshakes.load(Relaxed))
+                .sum(),
+            reload_failed: self.reload_failed.load(Relaxed),
             requests: Counters::requests(&self.counters).collect(),
             rejected_by_reason: Counters::rejects(&self.counters)
                 .map(|(reason, n)| (reason.code().into(), n))
@@ -84,11 +118,15 @@ impl Admin {
                 status.oldest_pending_seconds.max(age_ms as f64 / 1000.0);
             status.stuck_files += report.stuck_count;
             status.stuck.extend(report.stuck);
-            let root = lane.destination.root.clone();
+            let (root, writes) = (lane.destination.to_string(), &lane.progress.write_seconds);
             status.stores.push(StoreStatus {
                 root,
                 pending: standing.pending,
                 error: report.error,
+                errors: lane.progress.errors.load(Relaxed),
+                files_created: lane.progress.files_created.load(Relaxed),
+                mean_write_ms: writes.get_sample_sum() * 1000.0
+                    / writes.get_sample_count().max(1) as f64,
             });
         }
         status

@@ -1,18 +1,20 @@
 //! Arguments and commands.
 
+mod check;
+mod client;
 mod journal;
+mod logging;
 mod serve;
+mod status;
 
-use std::io::IsTerminal;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::Result;
-use clap::{Args, Parser, Subcommand};
+use anyhow::{Context, Result};
+use clap::{Args, CommandFactory, Parser, Subcommand};
 use metergate::config::{Config, values};
 use metergate::store::Root;
-use tracing_subscriber::EnvFilter;
 
 /// An HTTP gateway that files smart-meter readings on local disk or HDFS, exactly once
 #[derive(Parser)]
@@ -26,9 +28,17 @@ pub struct Cli {
 enum Command {
     /// Run the gateway
     Serve(Settings),
+    /// Validate the config and try the store; safe beside a running gateway
+    Check(Settings),
+    /// Show how a running gateway is doing
+    Status(status::Command),
     /// Look into the journal, or deliver it without serving
     #[command(subcommand)]
     Journal(journal::Command),
+    /// Print completions for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Write the man pages into a directory
+    Man { dir: PathBuf },
 }
 
 #[derive(Args)]
@@ -57,6 +67,12 @@ struct Settings {
     /// This gateway's name, where several share a root
     #[arg(long, env = "METERGATE_INSTANCE", value_name = "NAME", value_parser = values::parse_name)]
     instance: Option<String>,
+    /// The tokens that meters must present, one a line
+    #[arg(long, env = "METERGATE_TOKENS_FILE", value_name = "FILE", value_parser = values::parse_secret_path)]
+    tokens_file: Option<PathBuf>,
+    /// The tokens for the admin listener
+    #[arg(long, env = "METERGATE_ADMIN_TOKENS_FILE", value_name = "FILE", value_parser = values::parse_secret_path)]
+    admin_tokens_file: Option<PathBuf>,
 }
 
 impl Settings {
@@ -70,6 +86,8 @@ impl Settings {
             shards: self.shards.unwrap_or(file.shards),
             flush_interval: self.flush_interval.or(file.flush_interval),
             instance: self.instance.or(file.instance),
+            tokens_file: self.tokens_file.or(file.tokens_file),
+            admin_tokens_file: self.admin_tokens_file.or(file.admin_tokens_file),
             ..file
         })
     }
@@ -77,29 +95,31 @@ impl Settings {
 
 impl Cli {
     pub fn run(self) -> Result<()> {
-        start_logging();
-        // Every file and directory is created with a stated mode, which must not be cut down.
-        rustix::process::umask(rustix::fs::Mode::empty());
+        let inherited = metergate::service::inherited().context("the sockets from systemd")?;
+        logging::start();
+        if !matches!(self.command, Command::Man { .. }) {
+            // Every file and directory is created with a stated mode, which must not be cut down.
+            rustix::process::umask(rustix::fs::Mode::empty());
+        }
         metergate::descriptors::raise_limit();
         metergate::memory::keep_lean();
         match self.command {
-            Command::Serve(settings) => serve::run(&settings.load()?),
+            Command::Serve(settings) => serve::run(&settings.load()?, inherited),
+            Command::Check(settings) => check::run(&settings.load()?),
+            Command::Status(command) => command.run(),
+            Command::Completions { shell } => {
+                clap_complete::generate(
+                    shell,
+                    &mut Self::command(),
+                    "metergate",
+                    &mut std::io::stdout(),
+                );
+                Ok(())
+            }
+            Command::Man { dir } => Ok(clap_mangen::generate_to(Self::command(), dir)?),
             Command::Journal(command) => command.run(),
         }
     }
-}
-
-fn start_logging() {
-    // The HDFS client warns for each file; delivery reports the same faults once.
-    let level = std::env::var("METERGATE_LOG").unwrap_or_else(|_| "info".into());
-    tracing_subscriber::fmt()
-        .with_env_filter(EnvFilter::new(format!("hdfs_native=off,hadoop_native=off,{level}")))
-        .with_writer(std::io::stderr)
-        .with_ansi(std::io::stderr().is_terminal())
-        .with_target(false)
-        // Reporting that the log cannot be written would panic, on a full disk of all times.
-        .log_internal_errors(false)
-        .init();
 }
 
 fn runtime() -> Result<tokio::runtime::Runtime> {

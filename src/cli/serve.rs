@@ -1,58 +1,81 @@
 //! `metergate serve`
 
+use std::net::TcpListener;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
+use metergate::access::{Doors, Reload};
 use metergate::admin::Admin;
 use metergate::config::{Config, Durability};
 use metergate::descriptors;
 use metergate::gateway::Gateway;
-use metergate::ingest::{self, Ingest, Limits, Stream};
-use tokio::signal::unix::{SignalKind, signal};
-use tokio_util::sync::CancellationToken;
-use tracing::info;
+use metergate::ingest::{Ingest, Limits, Stream};
+use metergate::service::{self, Sockets};
+use sd_notify::NotifyState;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tracing::{info, warn};
 
-pub fn run(config: &Config) -> Result<()> {
+pub fn run(config: &Config, inherited: Vec<TcpListener>) -> Result<()> {
     let runtime = super::runtime()?;
-    let outcome = runtime.block_on(serve(config));
+    let outcome = runtime.block_on(serve(config, inherited));
     runtime.shutdown_background();
     outcome
 }
 
-async fn serve(config: &Config) -> Result<()> {
+async fn serve(config: &Config, inherited: Vec<TcpListener>) -> Result<()> {
     let (mut terminate, mut interrupt) =
         (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let hangup = signal(SignalKind::hangup())?;
     // Unhandled, a limit on file size would kill the process instead of failing one write.
     let _file_too_large = signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?;
-    let gateway = Arc::new(Gateway::start(config, std::slice::from_ref(&config.root))?);
-    let listener =
-        ingest::bind(config.listen).with_context(|| format!("listen {}", config.listen))?;
-    let admin_listener = tokio::net::TcpListener::bind(config.admin_listen).await;
-    let admin_listener =
-        admin_listener.with_context(|| format!("admin_listen {}", config.admin_listen))?;
-    let (listen, admin_listen) = (listener.local_addr()?, admin_listener.local_addr()?);
-
-    let stream =
-        Stream::new(config.rules(), config.instance.as_deref(), gateway.lanes[0].log.clone());
-    let ingest = Ingest::start(listener, stream, limits(config))?;
-    let stopping = CancellationToken::new();
-    let admin = Admin {
-        gateway: gateway.clone(),
-        counters: ingest.counters.clone(),
-        stopping: stopping.clone(),
-    };
-    tokio::spawn(Arc::new(admin).serve(admin_listener));
-    info!(%listen, %admin_listen, root = %config.root, pending = gateway.pending(), "ready");
-
-    tokio::select! {
-        _ = terminate.recv() => {}
-        _ = interrupt.recv() => {}
+    let doors = Doors::read(config)?;
+    let gateway = Arc::new(Gateway::start(config, &config.roots())?);
+    let sockets = Sockets::open(&doors, inherited)?;
+    let (listen, admin_listen) = (sockets.ingest[0].1.address, sockets.admin.1.address);
+    for (_, door) in &sockets.ingest[1..] {
+        info!(listener = %door.address, "listening on a further address");
     }
-    info!("stopping");
-    stopping.cancel();
-    tokio::task::spawn_blocking(|| ingest.stop()).await?;
-    gateway.stop(config.stop_timeout).await;
-    Ok(())
+
+    let stream = Stream::new(
+        config.rules(),
+        config.instance.as_deref(),
+        doors.known.clone(),
+        gateway.lanes[0].log.clone(),
+    );
+    let ingest = Ingest::start(sockets.ingest, stream, limits(config))?;
+    let admin =
+        Arc::new(Admin::new(config, gateway.clone(), ingest.counters.clone(), sockets.admin.1));
+    tokio::spawn(admin.clone().serve(tokio::net::TcpListener::from_std(sockets.admin.0)?));
+    info!(%listen, %admin_listen, root = %config.root, pending = gateway.pending(), "ready for frames on {listen}");
+    service::notify(NotifyState::Ready);
+
+    let run_and_stop = async {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+            () = reload(hangup, config, &doors.files, &admin) => {}
+        }
+        info!("stopping");
+        service::notify(NotifyState::Stopping);
+        admin.stopping.store(true, Relaxed);
+        tokio::task::spawn_blocking(|| ingest.stop()).await?;
+        gateway.stop(config.stop_timeout).await;
+        Ok(())
+    };
+    tokio::select! { outcome = run_and_stop => outcome, never = service::report(&admin) => never }
+}
+
+async fn reload(mut hangup: Signal, config: &Config, files: &[Arc<dyn Reload>], admin: &Admin) {
+    while hangup.recv().await.is_some() {
+        if config.uses_systemd_credentials() {
+            warn!("systemd copies credentials at the start; `systemctl restart` reads new ones");
+        }
+        let files = files.to_vec();
+        let failures =
+            tokio::task::spawn_blocking(move || files.iter().filter(|file| !file.reload()).count());
+        admin.reload_failed.store(failures.await.ok() != Some(0), Relaxed);
+    }
 }
 
 fn limits(config: &Config) -> Limits {

@@ -64,7 +64,46 @@ pub struct Config {
     #[serde(deserialize_with = "values::duration")]
     pub max_ahead: Duration,
 
+    #[serde(deserialize_with = "values::secret_path")]
+    pub tokens_file: Option<PathBuf>,
+    pub anonymous: bool,
+    #[serde(deserialize_with = "values::secret_path")]
+    pub admin_tokens_file: Option<PathBuf>,
+    pub admin_anonymous: bool,
+    pub admin_hosts: Vec<String>,
+    #[serde(deserialize_with = "values::secret_path")]
+    pub admin_certificate: Option<PathBuf>,
+    #[serde(deserialize_with = "values::secret_path")]
+    pub admin_key: Option<PathBuf>,
+    #[serde(deserialize_with = "values::pattern")]
+    pub source_pattern: Option<String>,
+    pub sources_file: Option<PathBuf>,
+    #[serde(deserialize_with = "values::mode::<_, 0o600>")]
+    pub file_mode: u32,
+    #[serde(deserialize_with = "values::mode::<_, 0o700>")]
+    pub directory_mode: u32,
+    #[serde(deserialize_with = "values::mode::<_, 0o600>")]
+    pub journal_file_mode: u32,
+    #[serde(deserialize_with = "values::mode::<_, 0o700>")]
+    pub journal_directory_mode: u32,
+
     pub hdfs: HdfsSettings,
+    pub listener: Vec<Listener>,
+}
+
+#[derive(Clone, Debug, Deserialize, PartialEq)]
+#[serde(deny_unknown_fields)]
+pub struct Listener {
+    #[serde(deserialize_with = "values::address")]
+    pub address: SocketAddr,
+    #[serde(default, deserialize_with = "values::secret_path")]
+    pub certificate: Option<PathBuf>,
+    #[serde(default, deserialize_with = "values::secret_path")]
+    pub key: Option<PathBuf>,
+    #[serde(default, deserialize_with = "values::secret_path")]
+    pub client_ca: Option<PathBuf>,
+    #[serde(default)]
+    pub anonymous: bool,
 }
 
 impl Default for Config {
@@ -90,7 +129,21 @@ impl Default for Config {
             date_order: rules.date_order,
             earliest_date: rules.earliest,
             max_ahead: rules.max_ahead,
+            tokens_file: None,
+            anonymous: false,
+            admin_tokens_file: None,
+            admin_anonymous: false,
+            admin_hosts: Vec::new(),
+            admin_certificate: None,
+            admin_key: None,
+            source_pattern: None,
+            sources_file: None,
+            file_mode: 0o640,
+            directory_mode: 0o750,
+            journal_file_mode: Modes::PRIVATE.file,
+            journal_directory_mode: Modes::PRIVATE.directory,
             hdfs: HdfsSettings::default(),
+            listener: Vec::new(),
         }
     }
 }
@@ -127,7 +180,26 @@ impl Config {
     }
 
     pub fn modes(&self) -> Modes {
-        Modes { file: 0o640, directory: 0o750 }
+        Modes { file: self.file_mode, directory: self.directory_mode }
+    }
+
+    pub fn journal_modes(&self) -> Modes {
+        Modes { file: self.journal_file_mode, directory: self.journal_directory_mode }
+    }
+
+    /// Every root that takes frames.
+    pub fn roots(&self) -> Vec<Root> {
+        vec![self.root.clone()]
+    }
+
+    /// Whether a file that SIGHUP reads is a copy that systemd made at the start.
+    pub fn uses_systemd_credentials(&self) -> bool {
+        let Some(dir) = std::env::var_os("CREDENTIALS_DIRECTORY") else { return false };
+        let own =
+            [&self.tokens_file, &self.admin_tokens_file, &self.admin_certificate, &self.admin_key];
+        let listeners =
+            self.listener.iter().flat_map(|one| [&one.certificate, &one.key, &one.client_ca]);
+        own.into_iter().chain(listeners).flatten().any(|path| path.starts_with(&dir))
     }
 }
 
@@ -161,10 +233,10 @@ mod tests {
 
     #[test]
     fn the_shipped_file_shows_every_setting() {
-        for unknown in ["x = 1", "hdfs.x = 1"] {
+        for unknown in ["x = 1", "hdfs.x = 1", "[[listener]]\nx = 1"] {
             let error = parse::<Config>(unknown).unwrap_err();
             let keys: Vec<_> = error.split('`').skip(3).step_by(2).collect();
-            assert!(keys.len() > 5, "{error}");
+            assert!(keys.len() > 4, "{error}");
             for key in keys {
                 let shown = [format!("{key} = "), format!("[{key}]")];
                 assert!(shown.iter().any(|form| SHIPPED.contains(form)), "{key} is missing");

@@ -1,7 +1,9 @@
 //! Readers for the kinds of value that settings take.
 
+use std::convert::Infallible;
 use std::fmt::Display;
 use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -101,4 +103,31 @@ pub fn parse_zone(text: &str) -> Result<Zone, &'static str> {
 
 pub fn zone<'de, D: Deserializer<'de>, U: From<Zone>>(input: D) -> Result<U, D::Error> {
     with(input, parse_zone)
+}
+
+/// Permissions as `chmod` takes them. A number would be decimal, so they are in quotes.
+pub fn mode<'de, D: Deserializer<'de>, const OWNER: u32>(input: D) -> Result<u32, D::Error> {
+    let mode = toml::Value::deserialize(input)?
+        .as_str()
+        .and_then(|text| u32::from_str_radix(text, 8).ok());
+    mode.filter(|mode| *mode <= 0o777 && mode & OWNER == OWNER).ok_or_else(|| {
+        D::Error::custom(format!("expected an octal mode in quotes that includes \"{OWNER:04o}\""))
+    })
+}
+
+pub fn pattern<'de, D: Deserializer<'de>>(input: D) -> Result<Option<String>, D::Error> {
+    with(input, |text| regex::Regex::new(text).map(|_| text.to_owned()))
+}
+
+/// `credential:NAME` is the copy that systemd made for the service, or outside it the original.
+pub fn parse_secret_path(text: &str) -> Result<PathBuf, Infallible> {
+    Ok(match (text.strip_prefix("credential:"), std::env::var_os("CREDENTIALS_DIRECTORY")) {
+        (Some(name), Some(dir)) => Path::new(&dir).join(format!("metergate_{name}")),
+        (Some(name), None) => Path::new("/etc/metergate/credentials").join(name),
+        (None, _) => text.into(),
+    })
+}
+
+pub fn secret_path<'de, D: Deserializer<'de>>(input: D) -> Result<Option<PathBuf>, D::Error> {
+    with(input, parse_secret_path)
 }

@@ -113,7 +113,9 @@ impl Lane {
 fn keep_synced(log: &Log, schedule: Schedule, wake: &Sender<()>) {
     let mut failures = 0;
     loop {
+        vital::rest();
         log.wait_for_writes();
+        vital::beat(vital::STEP);
         let _ = wake.try_send(());
         if !schedule.sync_at_once {
             std::thread::sleep(SYNC_DELAY);
@@ -142,6 +144,7 @@ fn deliver(
     loop {
         let now = Instant::now();
         if now >= resume {
+            vital::beat(vital::STEP);
             let backlog = courier.backlog_bytes();
             if backlog > 0 {
                 due.get_or_insert(now + schedule.flush_interval);
@@ -160,7 +163,7 @@ fn deliver(
                 }
                 Err(cause) => {
                     if failures == 0 {
-                        error!(root, %cause, "cannot deliver; frames wait in the journal, and this is retried");
+                        error!(root, "cannot deliver, so frames wait in the journal: {cause}");
                     }
                     courier.report_error(Some(&cause));
                     resume = Instant::now() + back_off(failures);
@@ -178,6 +181,7 @@ fn deliver(
         } else {
             (schedule.flush_interval.max(Duration::from_secs(5)), woken)
         };
+        vital::rest();
         select! {
             recv(hurried) -> request => {
                 if request.is_err() {

@@ -86,7 +86,7 @@ impl Parking {
     pub fn set_aside(&self, id: u64) -> io::Result<()> {
         let copy = self.files.damaged(&format!("parked-{}.txt", uuid::Uuid::new_v4().simple()))?;
         disk::optional(self.files.disk.rename(&self.path(id), &copy))?;
-        error!(copy = %copy.display(), "parked lines cannot be trusted; setting them aside");
+        error!("parked lines cannot be trusted; setting them aside in {}", copy.display());
         self.files.sync_damaged()
     }
 

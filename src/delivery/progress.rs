@@ -3,20 +3,35 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
+use prometheus::{Histogram, HistogramOpts};
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
-use crate::journal::Mark;
 use crate::journal::record::Lines;
+use crate::journal::{Destination, Mark};
 
 /// How many stuck files a report names.
 pub const MAX_NAMED: usize = 100;
 
-#[derive(Default)]
 pub struct Progress {
     pub report: watch::Sender<Report>,
     /// Grows with every task that succeeds, so that a long round does not look stuck.
     pub tasks_done: AtomicU64,
+    pub errors: AtomicU64,
+    pub files_created: AtomicU64,
+    pub write_seconds: Histogram,
+}
+
+impl Progress {
+    pub fn new(destination: &Destination) -> Self {
+        let options =
+            HistogramOpts::new("metergate_store_write_seconds", "The time to extend one file.")
+                .const_label("root", destination.to_string())
+                .buckets(vec![0.0001, 0.001, 0.01, 0.1, 0.5, 1.0, 2.5, 10.0, 30.0]);
+        let (report, tasks_done, errors, files_created) = Default::default();
+        let write_seconds = Histogram::with_opts(options).expect("valid options");
+        Self { report, tasks_done, errors, files_created, write_seconds }
+    }
 }
 
 /// The state at the last saved checkpoint.

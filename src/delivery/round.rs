@@ -14,7 +14,9 @@ use crate::journal::record::{Address, Entries, Lines, Target};
 use crate::journal::{Item, Log, Mark};
 
 /// A batch is copied once on its way out, so one busy source must not fill the round.
-const MAX_BATCH_BYTES: usize = 16 << 20;
+const MAX_BATCH_BYTES: usize = 32 << 20;
+/// What a file costs a round beside its lines: its path, its place in each table, and the plan.
+const FILE_BYTES: usize = 400;
 
 #[derive(Clone, PartialEq, Eq)]
 pub enum State {
@@ -103,7 +105,7 @@ impl Round {
                     }
                     largest = largest.max(round.sort(payload));
                     let full = |limits: &Limits| {
-                        round.slab.used() >= limits.round_bytes
+                        round.slab.used() + round.files.len() * FILE_BYTES >= limits.round_bytes
                             || round.files.len() >= limits.round_files
                             || largest >= MAX_BATCH_BYTES
                     };

@@ -50,7 +50,11 @@ impl Shards {
         let start = |shard| {
             let (sender, jobs) = bounded::<Job>(QUEUE_MESSAGES);
             vital::spawn(&format!("writer-{shard}"), move || {
-                jobs.iter().for_each(|job| job.store.start(job.tasks, &job.outcomes));
+                for job in jobs {
+                    vital::beat(vital::STEP);
+                    job.store.start(job.tasks, &job.outcomes);
+                    vital::rest();
+                }
             });
             sender
         };
@@ -89,6 +93,7 @@ impl Writers for Link {
     }
 
     fn receive(&mut self, wait: Duration) -> Vec<Outcome> {
+        vital::beat(wait + vital::STEP);
         let mut outcomes = self.receiver.recv_timeout(wait).unwrap_or_default();
         outcomes.extend(self.receiver.try_iter().flatten());
         outcomes

@@ -30,5 +30,7 @@ reasons! {
     ShortYear "short_year" "the year needs four digits",
     TooOld "too_old" "the time is before the setting earliest_date; check the sender's clock",
     TooNew "too_new" "the time is further ahead than the setting max_ahead; check the sender's clock",
+    Forbidden "forbidden" "the sender's credentials do not allow this source",
+    Unknown "unknown_source" "the id is not in sources_file and does not fit source_pattern",
     Value "bad_value" "the value is not a decimal number",
 }

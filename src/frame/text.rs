@@ -24,6 +24,14 @@ pub fn line(text: &[u8]) -> (&[u8], &[u8]) {
     }
 }
 
+pub fn lines(mut text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || {
+        let first;
+        (first, text) = Some(text).filter(|text| !text.is_empty()).map(line)?;
+        Some(first)
+    })
+}
+
 /// Drops spaces, tabs, no-break spaces and byte order marks from the front.
 #[inline]
 pub fn trim_start(mut text: &[u8]) -> &[u8] {

@@ -2,19 +2,20 @@
 
 use std::cell::Cell;
 use std::convert::Infallible;
-use std::net::IpAddr;
 
 use hyper::StatusCode;
 use hyper::header::{CONNECTION, HeaderValue};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
-use tokio::io::AsyncWriteExt;
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
+use tokio_rustls::Accept;
 
-use super::crowd::Seat;
+use super::handler::Peer;
 use super::server::Worker;
 use super::socket::Forgiving;
+use crate::access::tls;
 
 /// The longest request head, and the most that a connection buffers.
 const BUFFER_BYTES: usize = 16 << 10;
@@ -22,16 +23,44 @@ const BUFFER_BYTES: usize = 16 << 10;
 /// connection, and the refusal might never be read.
 const LINGER_SECONDS: u32 = 3;
 
-pub async fn serve(worker: &Worker, mut socket: TcpStream, sender: IpAddr, seat: &Seat) {
-    seat.wait(worker.limits.request_seconds, false);
+pub async fn serve(worker: &Worker, mut socket: TcpStream, peer: Peer<'_>) {
+    let seat = peer.seat;
+    // A connection is made for a request, so a stop waits for that one too.
+    seat.wait(worker.limits.request_seconds, true);
     // Until it speaks, a connection has no buffers.
     if seat.bound(socket.readable()).await.is_err() {
         return;
     }
-    let refused = Cell::new(false);
+    let plain = Forgiving(&mut socket);
+    let refused = match peer.door.acceptor() {
+        None => speak(worker, plain, peer).await,
+        Some(acceptor) => Box::pin(speak_tls(worker, acceptor.accept(plain), peer)).await,
+    };
+    if refused && socket.shutdown().await.is_ok() {
+        seat.wait(LINGER_SECONDS, false);
+        let _ = seat.bound(discard(&socket)).await;
+    }
+}
+
+async fn speak_tls(
+    worker: &Worker,
+    handshake: Accept<Forgiving<&mut TcpStream>>,
+    peer: Peer<'_>,
+) -> bool {
+    let Ok(Ok(stream)) = peer.seat.bound(handshake).await else {
+        worker.handler.counters().count_failed_handshake();
+        return true;
+    };
+    let certified = stream.get_ref().1.peer_certificates().and_then(<[_]>::first).map(tls::grant);
+    speak(worker, stream, Peer { certified, ..peer }).await
+}
+
+/// Answers requests, and says whether the last was refused.
+async fn speak(worker: &Worker, io: impl AsyncRead + AsyncWrite + Unpin, peer: Peer<'_>) -> bool {
+    let (seat, refused) = (peer.seat, Cell::new(false));
     let service = service_fn(|request| async {
         seat.wait(worker.limits.request_seconds, true);
-        let mut reply = worker.handler.answer(request, sender, seat).await;
+        let mut reply = worker.handler.answer(request, &peer).await;
         refused.set(!reply.status().is_success());
         if worker.stopping.get() {
             reply.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
@@ -44,16 +73,13 @@ pub async fn serve(worker: &Worker, mut socket: TcpStream, sender: IpAddr, seat:
         .half_close(true)
         .ignore_invalid_headers(true)
         .max_buf_size(BUFFER_BYTES)
-        .serve_connection(TokioIo::new(Forgiving(&mut socket)), service);
-    let Ok(outcome) = seat.bound(connection).await else { return };
+        .serve_connection(TokioIo::new(io), service);
+    let Ok(outcome) = seat.bound(connection).await else { return false };
     let unreadable = outcome.is_err_and(|error| error.is_parse());
     if unreadable {
         worker.handler.counters().count_request(StatusCode::BAD_REQUEST);
     }
-    if (refused.get() || unreadable) && socket.shutdown().await.is_ok() {
-        seat.wait(LINGER_SECONDS, false);
-        let _ = seat.bound(discard(&socket)).await;
-    }
+    refused.get() || unreadable
 }
 
 /// Reads to the end, with no buffer of its own between reads.

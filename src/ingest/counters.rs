@@ -15,6 +15,7 @@ pub struct Counters {
     requests: [AtomicU64; STATUSES.len()],
     rejects: [AtomicU64; Reason::ALL.len()],
     pub connections: AtomicU64,
+    pub failed_handshakes: AtomicU64,
 }
 
 fn add(counter: &AtomicU64, count: u64) {
@@ -26,6 +27,10 @@ impl Counters {
         if let Some(index) = STATUSES.iter().position(|&known| status == known) {
             add(&self.requests[index], 1);
         }
+    }
+
+    pub fn count_failed_handshake(&self) {
+        add(&self.failed_handshakes, 1);
     }
 
     pub fn count_rejects(&self, reason: Reason, count: u64) {

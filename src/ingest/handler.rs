@@ -16,6 +16,7 @@ use super::commit::Committer;
 use super::counters::Counters;
 use super::crowd::Seat;
 use super::stream::{Origin, Receipt, Scratch, Stream};
+use crate::access::{Door, Grant};
 use crate::frame::Reason;
 use crate::frame::time::now_ms;
 use crate::http::{self, Failure, Reply};
@@ -31,6 +32,15 @@ pub struct Shared {
     /// Counts the bytes of bulk bodies being parsed, which grow about fourfold on the way.
     pub parsing: Arc<Semaphore>,
     pub counters: Arc<[Counters]>,
+}
+
+/// The other end of a connection.
+pub struct Peer<'a> {
+    pub address: IpAddr,
+    pub door: &'a Door,
+    /// What its certificate allows.
+    pub certified: Option<Grant>,
+    pub seat: &'a Seat,
 }
 
 pub struct Handler {
@@ -61,13 +71,8 @@ impl Handler {
         &self.shared.counters[self.thread]
     }
 
-    pub async fn answer(
-        &self,
-        mut request: Request<Incoming>,
-        sender: IpAddr,
-        seat: &Seat,
-    ) -> Reply {
-        let reply = match self.keep(&mut request, sender, seat).await {
+    pub async fn answer(&self, mut request: Request<Incoming>, peer: &Peer<'_>) -> Reply {
+        let reply = match self.keep(&mut request, peer).await {
             Ok(receipt) => self.acknowledge(&receipt),
             Err(failure) => {
                 let mut reply = failure.reply();
@@ -84,10 +89,10 @@ impl Handler {
     async fn keep(
         &self,
         request: &mut Request<Incoming>,
-        sender: IpAddr,
-        seat: &Seat,
+        peer: &Peer<'_>,
     ) -> Result<Receipt, Failure> {
-        let shared = &*self.shared;
+        let (shared, seat) = (&*self.shared, peer.seat);
+        let grant = peer.door.admit(request, peer.certified.as_ref())?;
         if !matches!(request.uri().path(), "/raw-data" | "/raw-data/") {
             return Err(Failure::new(StatusCode::NOT_FOUND, "frames are posted to /raw-data"));
         } else if request.method() != Method::POST {
@@ -102,12 +107,12 @@ impl Handler {
         let body = shared.receiver.receive(&headers, request.body_mut(), seat).await?;
         seat.stop_waiting();
         let encoding = Encoding::of(&headers, &body.bytes)?;
-        let origin = Origin { sender, now_ms: now_ms() };
+        let origin = Origin { sender: peer.address, grant, now_ms: now_ms() };
         let Some(plain) = encoding.decode(&body.bytes, SMALL_BYTES.min(shared.max_body))? else {
             return Box::pin(self.keep_bulk(body, encoding, origin)).await;
         };
         let read = |batch: &mut Batch| {
-            shared.stream.read(&plain, origin, &mut self.scratch.borrow_mut(), batch)
+            shared.stream.read(&plain, &origin, &mut self.scratch.borrow_mut(), batch)
         };
         Ok(self.committer.commit(read).await?)
     }
@@ -125,11 +130,11 @@ impl Handler {
         let body = Arc::new(body);
         for room in [likely.min(shared.max_body), shared.max_body] {
             let permit = shared.parsing.clone().acquire_many_owned(room as u32).await;
-            let (shared, body) = (shared.clone(), body.clone());
+            let (shared, body, origin) = (shared.clone(), body.clone(), origin.clone());
             let kept = tokio::task::spawn_blocking(move || {
                 let _permit = permit;
                 let plain = encoding.decode(&body.bytes, room)?;
-                plain.map(|plain| append_bulk(&shared.stream, &plain, origin)).transpose()
+                plain.map(|plain| append_bulk(&shared.stream, &plain, &origin)).transpose()
             });
             if let Some((receipt, position)) = kept.await.expect("parsing does not panic")? {
                 self.committer.settle(position).await;
@@ -157,7 +162,7 @@ impl Handler {
     }
 }
 
-fn append_bulk(stream: &Stream, plain: &[u8], origin: Origin) -> Result<(Receipt, u64), Failure> {
+fn append_bulk(stream: &Stream, plain: &[u8], origin: &Origin) -> Result<(Receipt, u64), Failure> {
     let mut batch = Batch::default();
     let receipt = stream.read(plain, origin, &mut Scratch::default(), &mut batch);
     if batch.size() == 0 {

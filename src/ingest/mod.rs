@@ -14,5 +14,5 @@ mod socket;
 mod stream;
 
 pub use counters::Counters;
-pub use server::{Ingest, Limits, bind};
+pub use server::{Ingest, Limits};
 pub use stream::Stream;

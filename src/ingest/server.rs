@@ -2,17 +2,15 @@
 
 use std::cell::Cell;
 use std::io;
-use std::net::SocketAddr;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use socket2::{Domain, Socket, Type};
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
-use tokio::task::{LocalSet, spawn_local};
+use tokio::task::{JoinSet, LocalSet, spawn_local};
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
@@ -20,18 +18,19 @@ use super::body::Receiver;
 use super::connection;
 use super::counters::Counters;
 use super::crowd::Crowd;
-use super::handler::{Handler, Shared};
+use super::handler::{Handler, Peer, Shared};
 use super::stream::Stream;
+use crate::access::Door;
 use crate::vital;
 
-/// Every meter reports on the quarter hour. The kernel caps this at `net.core.somaxconn`.
-const BACKLOG: i32 = 65_535;
 /// The memory for small bodies that are still arriving.
 const UNFINISHED_BYTES: usize = 32 << 20;
 /// At a stop, how long an idle connection stays open for a request that is already on its way.
 const STOP_IDLE: Duration = Duration::from_millis(500);
 /// At a stop, how long the requests under way may take.
 const STOP_BUSY: Duration = Duration::from_secs(5);
+/// How often a thread shows that its loop is turning.
+const PULSE: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy)]
 pub struct Limits {
@@ -43,14 +42,6 @@ pub struct Limits {
     pub wait_for_sync: bool,
 }
 
-pub fn bind(address: SocketAddr) -> io::Result<std::net::TcpListener> {
-    let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
-    socket.set_reuse_address(true)?;
-    socket.bind(&address.into())?;
-    socket.listen(BACKLOG)?;
-    Ok(socket.into())
-}
-
 pub struct Ingest {
     pub counters: Arc<[Counters]>,
     stop: CancellationToken,
@@ -59,13 +50,10 @@ pub struct Ingest {
 
 impl Ingest {
     pub fn start(
-        listener: std::net::TcpListener,
+        sockets: Vec<(std::net::TcpListener, Door)>,
         stream: Stream,
         limits: Limits,
     ) -> io::Result<Self> {
-        listener.set_nonblocking(true)?;
-        // Accepted sockets inherit it, which saves a call on each.
-        socket2::SockRef::from(&listener).set_tcp_nodelay(true)?;
         let counters: Arc<[Counters]> = (0..limits.threads).map(|_| Counters::default()).collect();
         let shared = Arc::new(Shared {
             stream,
@@ -77,15 +65,17 @@ impl Ingest {
         });
         let stop = CancellationToken::new();
         let start = |thread| {
-            let (listener, shared, stop) = (listener.try_clone()?, shared.clone(), stop.clone());
+            let copies =
+                sockets.iter().map(|(socket, door)| Ok((socket.try_clone()?, door.clone())));
+            let (sockets, shared, stop) =
+                (copies.collect::<io::Result<_>>()?, shared.clone(), stop.clone());
             let runtime = tokio::runtime::Builder::new_current_thread()
                 .enable_all()
                 .max_blocking_threads(2)
                 .build()?;
             Ok(vital::spawn(&format!("ingest-{thread}"), move || {
                 LocalSet::new().block_on(&runtime, async {
-                    let listener = TcpListener::from_std(listener).expect("a listening socket");
-                    Worker::new(Handler::new(shared, thread), limits).run(listener, stop).await;
+                    Worker::new(Handler::new(shared, thread), limits).run(sockets, stop).await;
                 });
             }))
         };
@@ -115,10 +105,25 @@ impl Worker {
         Rc::new(Self { handler, limits, stopping: Cell::new(false), crowd })
     }
 
-    async fn run(self: Rc<Self>, listener: TcpListener, stop: CancellationToken) {
-        let accepting = spawn_local(self.clone().accept(listener));
-        stop.cancelled().await;
-        accepting.abort();
+    async fn run(
+        self: Rc<Self>,
+        sockets: Vec<(std::net::TcpListener, Door)>,
+        stop: CancellationToken,
+    ) {
+        let mut accepting = JoinSet::new();
+        for (socket, door) in sockets {
+            let listener = TcpListener::from_std(socket).expect("a listening socket");
+            accepting.spawn_local(self.clone().accept(listener, Rc::new(door)));
+        }
+        loop {
+            vital::beat(6 * PULSE);
+            tokio::select! {
+                () = stop.cancelled() => break,
+                () = sleep(PULSE) => {}
+                _ = accepting.join_next() => panic!("a listener has stopped accepting"),
+            }
+        }
+        accepting.shutdown().await;
         self.stopping.set(true);
         let began = Instant::now();
         while self.crowd.size() > 0 && began.elapsed() < STOP_BUSY {
@@ -129,7 +134,7 @@ impl Worker {
         }
     }
 
-    async fn accept(self: Rc<Self>, listener: TcpListener) {
+    async fn accept(self: Rc<Self>, listener: TcpListener, door: Rc<Door>) {
         loop {
             self.crowd.make_room(self.limits.connections.div_ceil(self.limits.threads)).await;
             let Ok((socket, peer)) = listener.accept().await else {
@@ -137,10 +142,16 @@ impl Worker {
                 sleep(Duration::from_millis(10)).await;
                 continue;
             };
-            let (worker, seat) = (self.clone(), self.crowd.seat());
+            let (worker, door, seat) = (self.clone(), door.clone(), self.crowd.seat());
             spawn_local(async move {
                 worker.count_connections();
-                connection::serve(&worker, socket, peer.ip().to_canonical(), &seat).await;
+                let peer = Peer {
+                    address: peer.ip().to_canonical(),
+                    door: &door,
+                    certified: None,
+                    seat: &seat,
+                };
+                connection::serve(&worker, socket, peer).await;
                 drop(seat);
                 worker.count_connections();
             });

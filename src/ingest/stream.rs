@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use uuid::Uuid;
 
+use crate::access::{Grant, Known, Watched};
 use crate::frame::clean::Pattern;
 use crate::frame::reject::{Original, Reject};
 use crate::frame::time::{self, Clock, Rules, Stamp, Zone};
@@ -20,15 +21,17 @@ const MAX_ERRORS_NAMED: usize = 10;
 pub struct Stream {
     name: String,
     rules: Rules,
+    known: Arc<Watched<Known>>,
     pub log: Arc<Log>,
     frames_file: String,
     rejects_file: String,
 }
 
 /// Who sent a body, and when.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct Origin {
     pub sender: IpAddr,
+    pub grant: Grant,
     pub now_ms: u64,
 }
 
@@ -57,17 +60,22 @@ struct Heap {
 }
 
 impl Stream {
-    pub fn new(rules: Rules, instance: Option<&str>, log: Arc<Log>) -> Self {
+    pub fn new(
+        rules: Rules,
+        instance: Option<&str>,
+        known: Arc<Watched<Known>>,
+        log: Arc<Log>,
+    ) -> Self {
         let infix = instance.map_or(String::new(), |name| format!(".{name}"));
         let (frames_file, rejects_file) =
             (format!("/raw{infix}.dat"), format!("/rejected{infix}.jsonl"));
-        Self { name: "raw".into(), rules, log, frames_file, rejects_file }
+        Self { name: "raw".into(), rules, known, log, frames_file, rejects_file }
     }
 
     pub fn read(
         &self,
         body: &[u8],
-        origin: Origin,
+        origin: &Origin,
         scratch: &mut Scratch,
         batch: &mut Batch,
     ) -> Receipt {
@@ -80,6 +88,11 @@ impl Stream {
             receipt: Receipt::default(),
             heaps: Vec::new(),
         };
+        let known = self.known.get();
+        let admit = |id: &[u8]| match origin.grant.allows(id) {
+            true => known.contains(id).then_some(()).ok_or(Reason::Unknown),
+            false => Err(Reason::Forbidden),
+        };
         let body = text::utf8(body);
         let (mut rest, mut number) = (&body[..], 0);
         // Holds while the batch's last entry is a frame of that date.
@@ -89,6 +102,7 @@ impl Stream {
         while !rest.is_empty() {
             number += 1;
             if let Some(clean) = pattern.as_ref().and_then(|pattern| pattern.take(rest))
+                && admit(&clean.line[..clean.id_len]).is_ok()
                 && filer.batch.push_sibling(clean.line, clean.id_len)
             {
                 filer.receipt.lines.frames += 1;
@@ -98,7 +112,9 @@ impl Stream {
             let line;
             (line, rest) = text::line(rest);
             (pattern, misses) = (None, misses + 1);
-            match native::parse(line, &clock) {
+            match native::parse(line, &clock)
+                .and_then(|frame| admit(frame.id.as_bytes()).map(|()| frame))
+            {
                 Ok(frame) => {
                     filer.frame(&frame);
                     if !rest.is_empty() && (misses < 4 || misses.is_multiple_of(16)) {
@@ -115,7 +131,7 @@ impl Stream {
 
 struct Filer<'a> {
     stream: &'a Stream,
-    origin: Origin,
+    origin: &'a Origin,
     scratch: &'a mut Scratch,
     batch: &'a mut Batch,
     receipt: Receipt,
@@ -170,14 +186,14 @@ impl Filer<'_> {
     }
 
     fn keep(&mut self, line: u64, lines: u32, original: &[u8], reason: Reason) {
-        let Origin { sender, now_ms } = self.origin;
+        let Origin { sender, ref grant, now_ms } = *self.origin;
         let mut json = Vec::new();
         Reject {
             id: Uuid::new_v4().to_string().into(),
             received: time::spell_ms(now_ms).into(),
             stream: self.stream.name.as_str().into(),
             sender: sender.to_string().into(),
-            allowed: vec!["*".into()].into(),
+            allowed: grant.patterns().into(),
             line,
             lines,
             code: reason.code().into(),

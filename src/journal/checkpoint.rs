@@ -19,6 +19,13 @@ pub struct Destination {
     pub instance: Option<String>,
 }
 
+impl std::fmt::Display for Destination {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str(&self.root)?;
+        self.instance.iter().try_for_each(|instance| write!(f, " (instance {instance})"))
+    }
+}
+
 impl Destination {
     pub fn directory_name(&self) -> String {
         let name = format!("{}\n{}", self.root, self.instance.as_deref().unwrap_or(""));

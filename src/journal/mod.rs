@@ -15,6 +15,7 @@ mod twin;
 
 use std::fs::{self, TryLockError};
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -43,8 +44,14 @@ pub struct Journal {
 
 impl Journal {
     /// Opens or creates the journal in `dir`, for this process alone.
-    pub fn open(dir: &Path, limit_bytes: u64) -> io::Result<Self> {
-        let disk: Arc<dyn Disk> = Arc::new(OsDisk::new(Modes::PRIVATE));
+    pub fn open(dir: &Path, limit_bytes: u64, modes: Modes) -> io::Result<Self> {
+        let user = fs::metadata(dir.join("identity.a")).map_or(0, |metadata| metadata.uid());
+        if user != 0 && rustix::process::geteuid().is_root() {
+            let advice =
+                format!("run this as its owner, uid {user}, who could not use root's files");
+            return Err(io::Error::other(advice));
+        }
+        let disk: Arc<dyn Disk> = Arc::new(OsDisk::new(modes));
         // The root is often beside the journal, and other users need to reach it.
         let parents = OsDisk::new(Modes { directory: 0o755, ..Modes::PRIVATE });
         dir.parent().map_or(Ok(()), |parent| parents.create_dirs(parent))?;
@@ -69,6 +76,10 @@ impl Journal {
     pub fn files(&self, destination: &Destination) -> Segments {
         Segments { disk: self.disk.clone(), dir: self.dir.join(destination.directory_name()) }
     }
+}
+
+pub fn identity(dir: &Path) -> io::Result<Option<Uuid>> {
+    Ok(Twin::read(Arc::new(OsDisk::new(Modes::PRIVATE)), &dir.join("identity"))?.1)
 }
 
 pub fn exists(dir: &Path) -> io::Result<bool> {

@@ -10,7 +10,7 @@ use crossbeam_channel::Sender;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::reconcile::reconcile;
-use super::{Capacity, Extension, Outcome, Result, Store, Task, Work};
+use super::{Archive, Capacity, Extension, Outcome, Result, Store, Task, Work};
 use crate::disk::{Disk, File, Open, optional};
 
 pub struct Local {
@@ -109,5 +109,26 @@ impl Store for Local {
 
     fn capacity(&self) -> Capacity {
         Capacity { files: 2048, bytes: 4 << 20, checks_lengths: true }
+    }
+}
+
+impl Archive for Local {
+    fn list(&self, dir: &str) -> Result<Vec<String>> {
+        match self.disk.list(&self.root.join(dir)) {
+            Err(error) if error.kind() == io::ErrorKind::NotADirectory => Ok(Vec::new()),
+            names => Ok(optional(names)?.unwrap_or_default()),
+        }
+    }
+
+    fn read(&self, path: &str, offset: u64, len: usize) -> Result<Bytes> {
+        let Some(file) = optional(self.disk.open(&self.root.join(path), Open::Read))? else {
+            return Ok(Bytes::new());
+        };
+        let left = file.size()?.saturating_sub(offset);
+        Ok(file.read(offset, left.min(len as u64) as usize)?.into())
+    }
+
+    fn remove(&self, path: &str) -> Result<()> {
+        Ok(self.disk.remove(&self.root.join(path))?)
     }
 }

@@ -31,6 +31,15 @@ pub trait Store: Send + Sync {
     fn capacity(&self) -> Capacity;
 }
 
+/// A store that can also be looked through.
+pub trait Archive: Store {
+    /// The names in a directory, in no order; none if it is missing. `""` is the root.
+    fn list(&self, dir: &str) -> Result<Vec<String>>;
+    /// Up to `len` bytes from `offset`; fewer only at the end, and none if the file is missing.
+    fn read(&self, path: &str, offset: u64, len: usize) -> Result<Bytes>;
+    fn remove(&self, path: &str) -> Result<()>;
+}
+
 /// How much may be under way at once.
 #[derive(Clone, Copy)]
 pub struct Capacity {
@@ -61,7 +70,7 @@ pub struct Extension {
 }
 
 impl Extension {
-    /// More than any batch, so that a longer file is not just the work of an earlier attempt.
+    /// A file that has grown by this much more than the batch is another file.
     const MAX_FOUND_BYTES: u64 = 32 << 20;
 
     /// Whether a file of `size` bytes can be the one that was measured.
@@ -124,7 +133,7 @@ impl From<io::Error> for Error {
 }
 
 /// Makes no call to the store, which may be down. `scratch` is a durable local directory.
-pub fn open(root: &Root, modes: Modes, hdfs: &HdfsSettings, scratch: &Path) -> Arc<dyn Store> {
+pub fn open(root: &Root, modes: Modes, hdfs: &HdfsSettings, scratch: &Path) -> Arc<dyn Archive> {
     match root {
         Root::Local(path) => Arc::new(Local::new(Arc::new(OsDisk::new(modes)), path.clone())),
         Root::Hdfs { cluster, path } => {

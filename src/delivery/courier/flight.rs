@@ -22,6 +22,7 @@ pub enum Phase {
 pub struct Flight {
     pub phase: Phase,
     bytes: usize,
+    begins_file: bool,
     /// The count of failed syncs when it began.
     failed_syncs: u64,
 }
@@ -57,7 +58,10 @@ impl Window {
             Work::Extend(extension) => (Phase::Extend, extension.lines.len()),
         };
         self.bytes += bytes;
-        let earlier = self.flights.insert(task.path.clone(), Flight { phase, bytes, failed_syncs });
+        let begins_file = matches!(task.work, Work::Extend(Extension { length: 0, .. }));
+        let earlier = self
+            .flights
+            .insert(task.path.clone(), Flight { phase, bytes, begins_file, failed_syncs });
         assert!(earlier.is_none(), "{} would have two writers", task.path);
     }
 
@@ -142,14 +146,20 @@ impl Courier {
 
     pub(super) fn collect(&mut self, wait: Duration) -> Tally {
         let mut tally = Tally::default();
-        let mut succeeded = 0;
-        for Outcome { path, mut length, .. } in self.writers.receive(wait) {
+        let (mut succeeded, mut created, mut errors) = (0, 0, 0);
+        let write_seconds = self.progress.write_seconds.local();
+        for Outcome { path, mut length, took } in self.writers.receive(wait) {
             tally.any = true;
             let flight = self.window.leave(&path);
             if flight.phase == Phase::Extend && flight.failed_syncs != self.failed_syncs {
                 length = length.and(Err(Error::new(Scope::File, "a sync failed meanwhile")));
             }
             succeeded += u64::from(length.is_ok());
+            created += u64::from(length.is_ok() && flight.begins_file);
+            errors += u64::from(length.as_ref().is_err_and(|error| error.scope != Scope::Changed));
+            if flight.phase == Phase::Extend {
+                write_seconds.observe(took.as_secs_f64());
+            }
             let file = self.round.as_mut().and_then(|round| round.file(&path));
             let Some(file) = file.filter(|file| file.state == State::InFlight) else {
                 self.land_parked(&path, flight.phase, length);
@@ -179,6 +189,8 @@ impl Courier {
             };
         }
         self.progress.tasks_done.fetch_add(succeeded, Relaxed);
+        self.progress.files_created.fetch_add(created, Relaxed);
+        self.progress.errors.fetch_add(errors, Relaxed);
         tally
     }
 }

@@ -9,6 +9,7 @@ mod parked;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 use std::{io, mem};
 
@@ -40,7 +41,7 @@ impl Default for Limits {
     fn default() -> Self {
         Self {
             round_bytes: 128 << 20,
-            round_files: 100_000,
+            round_files: usize::MAX,
             parked_files: 10_000,
             patience: Duration::from_secs(5),
         }
@@ -105,7 +106,7 @@ impl Courier {
             writers: parts.writers,
             owner: parts.owner,
             limits: parts.limits,
-            progress: Arc::default(),
+            progress: Arc::new(Progress::new(&checkpoint.destination)),
             checkpoint,
             twin,
             unsaved: true,
@@ -275,7 +276,7 @@ impl Courier {
         }
         let lost = round.end.line.saturating_sub(self.checkpoint.at.line + read);
         if lost > 0 {
-            error!(lost, "lines are missing from the journal");
+            error!(lost, "{lost} lines are missing from the journal");
         }
         self.lost += lost;
         self.damage += round.damage;
@@ -336,6 +337,7 @@ impl Courier {
 
     /// Says why nothing can be delivered, with the first files that wait for it; or that it can.
     pub fn report_error(&mut self, error: Option<&Error>) {
+        self.progress.errors.fetch_add(error.is_some().into(), Relaxed);
         let waiting = self.round.iter().flat_map(|round| &round.files).filter(|file| {
             file.state != State::Written && !self.checkpoint.parked.contains_key(&file.path)
         });

@@ -85,12 +85,7 @@ impl Courier {
         let Some((path, entry)) = changed.first() else { return Ok(()) };
         self.parking.sync().map_err(journal_error)?;
         if parked.is_empty() {
-            warn!(
-                files = stuck,
-                first = &**path,
-                cause = entry.cause,
-                "some files cannot be written now; the others go on"
-            );
+            warn!(files = stuck, "some files cannot be written, such as {path}: {}", entry.cause);
         }
         self.log.quota().add(left().map(|file| file.chain.size() as u64).sum());
         self.checkpoint.next_piece += changed.len() as u64;

@@ -20,7 +20,7 @@ use serde::Deserialize;
 use self::budget::Budget;
 use self::session::Session;
 use self::tail::Tails;
-use super::{Capacity, Error, Outcome, Result, Scope, Store, Task, Work};
+use super::{Archive, Capacity, Error, Outcome, Result, Scope, Store, Task, Work};
 use crate::disk::Modes;
 
 /// NameNode calls: lease and length; then read, create, add a block, sync, close twice, rename.
@@ -37,6 +37,7 @@ pub struct Settings {
     pub config_dir: Option<PathBuf>,
     pub user: Option<String>,
     pub kerberos_principal: Option<String>,
+    #[serde(deserialize_with = "crate::config::values::secret_path")]
     pub kerberos_keytab: Option<PathBuf>,
     #[serde(deserialize_with = "crate::config::values::positive_duration")]
     pub timeout: Duration,
@@ -188,6 +189,41 @@ impl Store for Hdfs {
             rate => (2 * u64::from(rate) / u64::from(EXTEND_CALLS)) as usize,
         };
         let files = self.settings.files_in_flight.get().min(by_descriptors).min(by_rate);
-        Capacity { files: files.max(2), bytes: 40 << 20, checks_lengths: false }
+        Capacity { files: files.max(2), bytes: 32 << 20, checks_lengths: false }
+    }
+}
+
+impl Archive for Hdfs {
+    fn list(&self, dir: &str) -> Result<Vec<String>> {
+        self.wait_for(dir, 1, async |session: Arc<Session>, dir: String| {
+            let (listing, mut names) = (session.client.list_status_iter(&dir, false), Vec::new());
+            while let Some(Some(status)) =
+                session.optional("list", async { listing.next().await.transpose() }).await?
+            {
+                // Listing a file gives the file itself.
+                let name = status
+                    .path
+                    .strip_prefix(dir.trim_end_matches('/'))
+                    .and_then(|rest| rest.strip_prefix('/'));
+                names.extend(name.map(String::from));
+            }
+            Ok(names)
+        })
+    }
+
+    fn read(&self, path: &str, offset: u64, len: usize) -> Result<Bytes> {
+        let once = move |session: Arc<Session>, path: String| async move {
+            let Some(file) = session.open(&path).await? else { return Ok(Bytes::new()) };
+            let end = (file.file_length() as u64).min(offset + len as u64);
+            session.read(&file, offset.min(end)..end).await
+        };
+        // The blocks of a file that was replaced meanwhile are gone. The new one has the same bytes.
+        self.wait_for(path, 1, once).or_else(|_| self.wait_for(path, 1, once))
+    }
+
+    fn remove(&self, path: &str) -> Result<()> {
+        self.wait_for(path, 1, async |session: Arc<Session>, path: String| {
+            session.call("delete", session.client.delete(&path, false)).await.map(drop)
+        })
     }
 }

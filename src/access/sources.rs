@@ -1,0 +1,146 @@
+//! Sets of source ids: those that a credential allows, and those that the gateway knows.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::sync::Arc;
+
+use regex::Regex;
+
+use crate::frame::text;
+
+/// Ids, and beginnings of ids, which are written with a final `*`.
+#[derive(Debug, Default)]
+pub struct Sources {
+    exact: hashbrown::HashSet<Box<[u8]>>,
+    prefixes: Vec<Box<[u8]>>,
+}
+
+impl<S: AsRef<str>> FromIterator<S> for Sources {
+    fn from_iter<I: IntoIterator<Item = S>>(patterns: I) -> Self {
+        let mut sources = Self::default();
+        for pattern in patterns {
+            match pattern.as_ref().strip_suffix('*') {
+                Some(prefix) => sources.prefixes.push(prefix.as_bytes().into()),
+                None => _ = sources.exact.insert(pattern.as_ref().as_bytes().into()),
+            }
+        }
+        sources
+    }
+}
+
+impl Sources {
+    #[inline]
+    pub fn contains(&self, id: &[u8]) -> bool {
+        self.exact.contains(id) || self.prefixes.iter().any(|prefix| id.starts_with(prefix))
+    }
+
+    fn patterns(&self) -> impl Iterator<Item = String> {
+        let exact = self.exact.iter().map(|id| String::from_utf8_lossy(id).into());
+        exact.chain(
+            self.prefixes.iter().map(|prefix| format!("{}*", String::from_utf8_lossy(prefix))),
+        )
+    }
+
+    /// Whether all that `pattern` stands for is in this set.
+    fn covers(&self, pattern: &str) -> bool {
+        match pattern.strip_suffix('*') {
+            Some(start) => self.prefixes.iter().any(|prefix| start.as_bytes().starts_with(prefix)),
+            None => self.contains(pattern.as_bytes()),
+        }
+    }
+}
+
+/// What a request's credentials allow. The default is every source.
+#[derive(Clone, Debug, Default)]
+pub struct Grant(Option<Arc<Sources>>);
+
+impl From<Sources> for Grant {
+    fn from(sources: Sources) -> Self {
+        Self(Some(sources.into()))
+    }
+}
+
+impl Grant {
+    #[inline]
+    pub fn allows(&self, id: &[u8]) -> bool {
+        self.0.as_ref().is_none_or(|sources| sources.contains(id))
+    }
+
+    /// What both allow.
+    pub fn and(self, other: &Self) -> Self {
+        let (Some(a), Some(b)) = (&self.0, &other.0) else {
+            return Self(self.0.or(other.0.clone()));
+        };
+        let both = a.patterns().filter(|p| b.covers(p)).chain(b.patterns().filter(|p| a.covers(p)));
+        Sources::from_iter(both).into()
+    }
+
+    pub fn patterns(&self) -> Vec<String> {
+        let sorted =
+            |sources: &Arc<Sources>| BTreeSet::from_iter(sources.patterns()).into_iter().collect();
+        self.0.as_ref().map_or(vec!["*".into()], sorted)
+    }
+}
+
+/// The sources that exist: those that fit the pattern or are on the list; with neither, all.
+#[derive(Default)]
+pub struct Known {
+    pattern: Option<regex::bytes::Regex>,
+    list: Option<Sources>,
+}
+
+impl Known {
+    /// The list has an id at the start of each line, so a table of meters will do.
+    pub fn read(pattern: Option<&str>, list: Option<&Path>) -> Result<Self, String> {
+        let whole = |pattern| {
+            regex::bytes::Regex::new(&format!("^(?:{pattern})$")).map_err(|e| e.to_string())
+        };
+        let first_field =
+            Regex::new(r#"^(?:"([^"]*)"|'([^']*)'|([^,;\t]*))"#).expect("a valid pattern");
+        let read = |path| {
+            let lines = read_lines(path)?;
+            let ids = lines.iter().filter_map(|(_, line)| {
+                Some(first_field.captures(line)?.extract::<1>().1[0].trim())
+            });
+            Ok::<_, String>(ids.collect())
+        };
+        Ok(Self { pattern: pattern.map(whole).transpose()?, list: list.map(read).transpose()? })
+    }
+
+    #[inline]
+    pub fn contains(&self, id: &[u8]) -> bool {
+        match (&self.list, &self.pattern) {
+            (None, None) => true,
+            (list, pattern) => {
+                list.as_ref().is_some_and(|list| list.contains(id))
+                    || pattern.as_ref().is_some_and(|pattern| pattern.is_match(id))
+            }
+        }
+    }
+}
+
+/// The numbered lines of a file that are neither blank nor comments. There must be one: an empty
+/// file is more likely half written than meant.
+pub(super) fn read_lines(path: &Path) -> Result<Vec<(u64, String)>, String> {
+    let bytes = std::fs::read(path).map_err(|error| format!("{}: {error}", path.display()))?;
+    let bytes = text::utf8(&bytes);
+    let lines = (1..).zip(text::lines(&bytes).map(text::trim));
+    let lines = lines.filter(|(_, line)| !text::is_blank(line) && !line.starts_with(b"#"));
+    let lines: Vec<_> =
+        lines.map(|(number, line)| (number, String::from_utf8_lossy(line).into())).collect();
+    if lines.is_empty() { Err(format!("{} has no entries", path.display())) } else { Ok(lines) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn two_grants_allow_only_what_both_do() {
+        let grant = |patterns: &[&str]| Grant::from(Sources::from_iter(patterns));
+        let both = grant(&["a*", "b1", "c1", "dd*"]).and(&grant(&["a1", "ab*", "b*", "c2", "d"]));
+        assert_eq!(both.patterns(), ["a1", "ab*", "b1"]);
+        assert_eq!(Grant::default().and(&both).patterns(), both.patterns());
+        assert!(!grant(&["a"]).and(&grant(&["b"])).allows(b"a"));
+    }
+}

@@ -1,0 +1,85 @@
+//! Server certificates, and the sources that a client certificate stands for.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use tokio_rustls::rustls::crypto::{CryptoProvider, ring};
+use tokio_rustls::rustls::pki_types::pem::PemObject;
+use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use tokio_rustls::rustls::server::WebPkiClientVerifier;
+use tokio_rustls::rustls::{RootCertStore, ServerConfig};
+use x509_parser::prelude::{FromDer, GeneralName, X509Certificate};
+
+use super::sources::{Grant, Sources};
+
+#[expect(
+    deprecated,
+    reason = "ring lacks post-quantum key exchange, but is small and quick to build"
+)]
+pub fn provider() -> Arc<CryptoProvider> {
+    Arc::new(ring::default_provider())
+}
+
+pub fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
+    let pem = read(path)?;
+    let found: Option<Vec<_>> = CertificateDer::pem_slice_iter(&pem).map(Result::ok).collect();
+    found
+        .filter(|found| !found.is_empty())
+        .ok_or(format!("{} holds no PEM certificate", path.display()))
+}
+
+fn read(path: &Path) -> Result<Vec<u8>, String> {
+    std::fs::read(path).map_err(|error| format!("{}: {error}", path.display()))
+}
+
+pub fn server(
+    certificate: &Path,
+    key: &Path,
+    client_ca: Option<&Path>,
+) -> Result<ServerConfig, String> {
+    let chain = certificates(certificate)?;
+    // The parser's own message may quote the file.
+    let private = PrivateKeyDer::from_pem_slice(&read(key)?)
+        .map_err(|_| format!("{} holds no unencrypted PEM private key", key.display()))?;
+    let provider = provider();
+    let verifier = match client_ca {
+        None => WebPkiClientVerifier::no_client_auth(),
+        Some(path) => {
+            let mut roots = RootCertStore::empty();
+            roots.add_parsable_certificates(certificates(path)?);
+            // A sender without a certificate may have a token.
+            let verifier =
+                WebPkiClientVerifier::builder_with_provider(Arc::new(roots), provider.clone())
+                    .allow_unauthenticated()
+                    .build();
+            verifier.map_err(|error| format!("{}: {error}", path.display()))?
+        }
+    };
+    let config = ServerConfig::builder_with_provider(provider)
+        .with_safe_default_protocol_versions()
+        .map_err(|error| error.to_string())?
+        .with_client_cert_verifier(verifier)
+        .with_single_cert(chain, private);
+    config.map_err(|error| {
+        format!("{} and {} do not go together: {error}", certificate.display(), key.display())
+    })
+}
+
+/// The common names and DNS names of a verified certificate.
+pub fn grant(certificate: &CertificateDer) -> Grant {
+    let Ok((_, parsed)) = X509Certificate::from_der(certificate) else {
+        return Sources::default().into();
+    };
+    let common = parsed.subject().iter_common_name().filter_map(|name| name.as_str().ok());
+    let alternative = parsed.subject_alternative_name().ok().flatten();
+    let dns =
+        alternative.iter().flat_map(|names| &names.value.general_names).filter_map(
+            |name| match name {
+                GeneralName::DNSName(name) => Some(*name),
+                _ => None,
+            },
+        );
+    let mut names: Vec<_> = common.collect();
+    dns.for_each(|name| names.push(name));
+    Sources::from_iter(names).into()
+}

@@ -1,0 +1,97 @@
+//! `/metrics`: the status, in Prometheus's text format. No label has more values than the config.
+
+use prometheus::core::Collector;
+use prometheus::{CounterVec, GaugeVec, Opts, Registry, TextEncoder};
+
+use super::Status;
+use crate::delivery::Lane;
+
+struct Page(Registry);
+
+impl Page {
+    /// A name that ends in `_total` is a counter's.
+    fn add<V: ToString>(
+        &self,
+        name: &str,
+        help: &str,
+        label: &[&str],
+        samples: impl IntoIterator<Item = (V, f64)>,
+    ) -> prometheus::Result<()> {
+        let options = Opts::new(format!("metergate_{name}"), help);
+        let (counters, gauges) =
+            (CounterVec::new(options.clone(), label)?, GaugeVec::new(options, label)?);
+        for (value, number) in samples {
+            let value = &[value.to_string()][..label.len()];
+            counters.with_label_values(value).inc_by(number);
+            gauges.with_label_values(value).set(number);
+        }
+        let family: Box<dyn Collector> =
+            if name.ends_with("_total") { Box::new(counters) } else { Box::new(gauges) };
+        self.0.register(family)
+    }
+}
+
+pub fn render(status: &Status, lanes: &[Lane]) -> prometheus::Result<String> {
+    let page = Page(Registry::new());
+    let journal = &status.journal;
+    for (name, help, number) in [
+        ("ready", "Whether frames can be kept.", u64::from(status.not_ready.is_none())),
+        ("connections", "Open connections of senders.", status.connections),
+        ("tls_failures_total", "Handshakes that failed.", status.failed_handshakes),
+        ("frames_accepted_total", "Frames acknowledged.", status.accepted),
+        ("frames_stored_total", "Frames delivered to their files.", status.stored),
+        ("rejects_stored_total", "Rejects delivered to their files.", status.stored_rejects),
+        (
+            "frames_recovered_total",
+            "Frames and rejects that an earlier run left pending.",
+            status.recovered,
+        ),
+        ("frames_lost_total", "Frames and rejects lost to damage in the journal.", status.lost),
+        ("frames_pending", "Frames and rejects that are not yet in their files.", status.pending),
+        ("journal_bytes", "The journal's size, with parked files.", journal.bytes),
+        ("journal_limit_bytes", "The size at which requests are refused.", journal.limit_bytes),
+        ("journal_damage_total", "Damaged stretches that were set aside.", journal.damage),
+        ("stuck_files", "Files that cannot be written.", status.stuck_files as u64),
+        ("reload_failed", "Whether the last SIGHUP met a bad file.", status.reload_failed.into()),
+    ] {
+        page.add(name, help, &[], [("", number as f64)])?;
+    }
+    page.add(
+        "oldest_pending_seconds",
+        "The age of the oldest pending frame.",
+        &[],
+        [("", status.oldest_pending_seconds)],
+    )?;
+    let requests = status.requests.iter().map(|(status, &count)| (status, count as f64));
+    page.add("requests_total", "Requests of senders, by status.", &["status"], requests)?;
+    let rejects = status.rejected_by_reason.iter().map(|(reason, &count)| (reason, count as f64));
+    page.add("frames_rejected_total", "Lines kept as rejects, by reason.", &["reason"], rejects)?;
+    let queues = status.shard_queues.iter().map(|&depth| depth as f64).enumerate();
+    page.add("shard_queue_depth", "Jobs that wait for a writer.", &["shard"], queues)?;
+
+    let stores = |number: fn(&super::status::StoreStatus) -> u64| {
+        status.stores.iter().map(move |store| (&store.root, number(store) as f64))
+    };
+    page.add(
+        "store_up",
+        "Whether delivery is going on.",
+        &["root"],
+        stores(|store| store.error.is_none().into()),
+    )?;
+    page.add(
+        "store_errors_total",
+        "Failed attempts at a file or a round.",
+        &["root"],
+        stores(|store| store.errors),
+    )?;
+    page.add(
+        "files_created_total",
+        "Files begun.",
+        &["root"],
+        stores(|store| store.files_created),
+    )?;
+    for lane in lanes {
+        page.0.register(Box::new(lane.progress.write_seconds.clone()))?;
+    }
+    TextEncoder::new().encode_to_string(&page.0.gather())
+}

@@ -1,0 +1,143 @@
+//! `metergate status`
+
+use std::io::{IsTerminal, Write};
+use std::net::{Ipv4Addr, SocketAddr};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use bytesize::ByteSize;
+use indicatif::HumanCount;
+use metergate::admin::Status;
+
+use super::Settings;
+use super::client::Credentials;
+
+#[derive(clap::Args)]
+pub struct Command {
+    /// Show it anew every two seconds
+    #[arg(long)]
+    watch: bool,
+    /// Print /api/status as it is, on one line
+    #[arg(long)]
+    json: bool,
+    /// The admin listener [default: from the config]
+    #[arg(long)]
+    url: Option<String>,
+    #[command(flatten)]
+    credentials: Credentials,
+    #[command(flatten)]
+    settings: Settings,
+}
+
+impl Command {
+    pub fn run(mut self) -> Result<()> {
+        let config = self.settings.load()?;
+        if self.url.is_none() && self.credentials.authorization()?.is_none() {
+            self.credentials.token_file = config.admin_tokens_file;
+        }
+        let address = match config.admin_listen {
+            any if any.ip().is_unspecified() => SocketAddr::from((Ipv4Addr::LOCALHOST, any.port())),
+            address => address,
+        };
+        let scheme = if config.admin_certificate.is_some() { "https" } else { "http" };
+        let base = self.url.unwrap_or(format!("{scheme}://{address}"));
+        let (agent, authorization) =
+            (self.credentials.agent(Duration::from_secs(10))?, self.credentials.authorization()?);
+        let fetch = || {
+            let mut request = agent.get(format!("{}/api/status", base.trim_end_matches('/')));
+            if let Some(value) = &authorization {
+                request = request.header("Authorization", value);
+            }
+            let mut reply =
+                request.call().with_context(|| format!("no gateway answers at {base}"))?;
+            let body = reply.body_mut().read_to_string()?;
+            ensure!(
+                reply.status() != 401,
+                "{base} wants an admin token: pass --config or --token-file"
+            );
+            ensure!(reply.status() == 200, "{base} answers {}: {}", reply.status(), body.trim());
+            Ok(body)
+        };
+        let (out, mut earlier) = (&mut std::io::stdout(), None);
+        loop {
+            let body = fetch();
+            if self.watch && !self.json && out.is_terminal() {
+                write!(out, "\x1b[H\x1b[2J")?;
+            }
+            match body {
+                Ok(body) if self.json => write!(out, "{body}")?,
+                Ok(body) => {
+                    let status: Status =
+                        serde_json::from_str(&body).context("this is no gateway's status")?;
+                    let since = earlier.replace((status.accepted, Instant::now()));
+                    let rate = since.map(|(then, at)| {
+                        status.accepted.saturating_sub(then) as f64 / at.elapsed().as_secs_f64()
+                    });
+                    describe(out, &status, rate)?;
+                }
+                Err(error) if self.watch => eprintln!("{error:#}"),
+                Err(error) => return Err(error),
+            }
+            if !self.watch {
+                return Ok(());
+            }
+            std::thread::sleep(Duration::from_secs(2));
+        }
+    }
+}
+
+fn nonzero<K: std::fmt::Display>(counts: impl IntoIterator<Item = (K, u64)>) -> String {
+    let counts = counts.into_iter().filter(|(_, count)| *count > 0);
+    let counts: Vec<_> =
+        counts.map(|(name, count)| format!("{name}: {}", HumanCount(count))).collect();
+    if counts.is_empty() { "none".into() } else { counts.join("; ") }
+}
+
+fn describe(out: &mut impl Write, status: &Status, rate: Option<f64>) -> Result<()> {
+    writeln!(out, "metergate {}: {}\n", status.version, status.headline())?;
+    let rate = rate
+        .map_or(String::new(), |rate| format!(", {} a second", HumanCount(rate.round() as u64)));
+    writeln!(out, "accepted  {}{rate}", HumanCount(status.accepted))?;
+    writeln!(out, "rejected  {}", nonzero(status.rejected_by_reason.clone()))?;
+    writeln!(
+        out,
+        "stored    {} frames, {} rejects",
+        HumanCount(status.stored),
+        HumanCount(status.stored_rejects)
+    )?;
+    writeln!(
+        out,
+        "pending   {}, the oldest for {:.0} s",
+        HumanCount(status.pending),
+        status.oldest_pending_seconds
+    )?;
+    let journal = &status.journal;
+    let damage = nonzero([("stretches", journal.damage), ("lines lost", status.lost)]);
+    writeln!(
+        out,
+        "journal   {} of {}; damage: {damage}",
+        ByteSize(journal.bytes),
+        ByteSize(journal.limit_bytes)
+    )?;
+    writeln!(
+        out,
+        "requests  {}; {} connections open",
+        nonzero(status.requests.clone()),
+        status.connections
+    )?;
+    writeln!(out, "queues    {:?}", status.shard_queues)?;
+    for store in &status.stores {
+        writeln!(out, "store     {}: {}", store.root, store.error.as_deref().unwrap_or("up"))?;
+        writeln!(
+            out,
+            "          {:.2} ms a write, {} errors, {} new files",
+            store.mean_write_ms,
+            store.errors,
+            HumanCount(store.files_created)
+        )?;
+    }
+    for stuck in status.stuck.iter().take(10) {
+        writeln!(out, "stuck     {}, {} lines: {}", stuck.path, stuck.pending, stuck.cause)?;
+    }
+    Ok(())
+}
