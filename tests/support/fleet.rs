@@ -106,7 +106,11 @@ impl Load {
                 sent.push((meter, history.len()));
                 history.push(Fate::Unknown);
             }
-            let fate = match open.ask(http::post(body)) {
+            let reply = open.ask(http::post(body));
+            if reply.as_ref().is_ok_and(|reply| reply.head.contains("connection: close")) {
+                connection = None;
+            }
+            let fate = match reply {
                 Ok(reply) if reply.status == 200 => Fate::Acknowledged,
                 Ok(reply) if reply.status == 503 => Fate::Refused,
                 Ok(reply) => panic!("{reply:?}"),
