@@ -43,7 +43,12 @@ pub struct Audit<'a> {
 impl<'a> Audit<'a> {
     pub fn new(fleet: &'a Fleet, ledger: &'a Ledger) -> Self {
         let sent = ledger.warm + ledger.fates.len() as u64 * ledger.frames_per_request;
-        Self { fleet, ledger, seen: FixedBitSet::with_capacity(sent as usize), findings: Findings::default() }
+        Self {
+            fleet,
+            ledger,
+            seen: FixedBitSet::with_capacity(sent as usize),
+            findings: Findings::default(),
+        }
     }
 
     /// `None` for a frame of the warm-up.
@@ -120,7 +125,8 @@ impl<'a> Audit<'a> {
     }
 
     pub fn finish(self) -> Findings {
-        let lost = self.seen.zeroes().filter(|&number| self.fate(number as u64) == Fate::Acknowledged);
+        let lost =
+            self.seen.zeroes().filter(|&number| self.fate(number as u64) == Fate::Acknowledged);
         Findings { lost: lost.count() as u64, ..self.findings }
     }
 }

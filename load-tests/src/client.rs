@@ -1,17 +1,30 @@
 //! Just enough of an HTTP client, so that a request costs the generator less than the server.
 
 use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::Path;
 use std::str::FromStr;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
+use tokio_rustls::TlsConnector;
+use tokio_rustls::client::TlsStream;
+use tokio_rustls::rustls::client::Resumption;
+use tokio_rustls::rustls::crypto::ring;
+use tokio_rustls::rustls::pki_types::CertificateDer;
+use tokio_rustls::rustls::pki_types::pem::PemObject;
+use tokio_rustls::rustls::{ClientConfig, RootCertStore};
+use tokio_util::either::Either;
 
 #[derive(Clone)]
 pub struct Url {
     pub address: SocketAddr,
     pub host: String,
     pub target: String,
+    pub secure: bool,
+    /// For a secure URL; see [`Self::trusting`].
+    connector: Option<TlsConnector>,
 }
 
 impl FromStr for Url {
@@ -19,15 +32,37 @@ impl FromStr for Url {
 
     fn from_str(text: &str) -> Result<Self> {
         let uri: hyper::Uri = text.parse()?;
-        ensure!(uri.scheme_str() == Some("http"), "expected http://HOST:PORT/PATH");
+        let secure = uri.scheme_str() == Some("https");
+        ensure!(secure || uri.scheme_str() == Some("http"), "expected http://HOST:PORT/PATH");
         let host = uri.host().context("the URL has no host")?;
         let address = format!("{host}:{}", uri.port_u16().unwrap_or(80)).to_socket_addrs()?.next();
         let target = uri.path_and_query().map_or("/", |target| target.as_str()).into();
-        Ok(Self { address: address.context("the host has no address")?, host: host.into(), target })
+        Ok(Self {
+            address: address.context("the host has no address")?,
+            host: host.into(),
+            target,
+            secure,
+            connector: None,
+        })
     }
 }
 
 impl Url {
+    /// The same over TLS, trusting the PEM certificates in `authority`. Like most meters, it does
+    /// not resume sessions.
+    pub fn trusting(self, authority: &Path) -> Result<Self> {
+        let mut roots = RootCertStore::empty();
+        roots.add_parsable_certificates(CertificateDer::pem_file_iter(authority)?.flatten());
+        #[expect(deprecated, reason = "the same as the gateway's")]
+        let provider = ring::default_provider().into();
+        let mut config = ClientConfig::builder_with_provider(provider)
+            .with_safe_default_protocol_versions()?
+            .with_root_certificates(roots)
+            .with_no_client_auth();
+        config.resumption = Resumption::disabled();
+        Ok(Self { secure: true, connector: Some(Arc::new(config).into()), ..self })
+    }
+
     pub fn at(&self, target: &str) -> Self {
         Self { target: target.into(), ..self.clone() }
     }
@@ -61,7 +96,7 @@ impl Url {
 }
 
 pub struct Connection {
-    socket: TcpStream,
+    socket: Either<TcpStream, Box<TlsStream<TcpStream>>>,
     buffer: Vec<u8>,
 }
 
@@ -74,11 +109,18 @@ impl Connection {
     pub async fn open(url: &Url) -> Result<Self> {
         let socket = TcpStream::connect(url.address).await?;
         socket.set_nodelay(true)?;
+        let socket = match &url.connector {
+            None => Either::Left(socket),
+            Some(tls) => {
+                Either::Right(Box::new(tls.connect(url.host.clone().try_into()?, socket).await?))
+            }
+        };
         Ok(Self { socket, buffer: Vec::with_capacity(1024) })
     }
 
     pub async fn ask(&mut self, request: &[u8]) -> Result<Answer> {
         self.socket.write_all(request).await?;
+        self.socket.flush().await?;
         self.buffer.clear();
         loop {
             if self.socket.read_buf(&mut self.buffer).await? == 0 {

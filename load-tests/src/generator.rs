@@ -51,6 +51,9 @@ pub struct Load {
     pub format: Format,
     #[arg(long)]
     pub gzip: bool,
+    /// Sent as a Bearer token
+    #[arg(long)]
+    pub token: Option<String>,
 }
 
 impl Default for Load {
@@ -152,8 +155,9 @@ pub async fn warm_up(load: &Load, fleet: &Rc<Fleet>, url: &Url) -> anyhow::Resul
 pub async fn run(load: &Load, fleet: &Rc<Fleet>, url: &Url, warm: u64) -> Ledger {
     let headers =
         [(load.reconnect, "Connection: close\r\n"), (load.gzip, "Content-Encoding: gzip\r\n")];
-    let headers: String =
+    let mut headers: String =
         headers.iter().filter(|(wanted, _)| *wanted).map(|(_, line)| *line).collect();
+    headers.extend(load.token.iter().map(|token| format!("Authorization: Bearer {token}\r\n")));
     let run = Rc::new(Run {
         load: load.clone(),
         fleet: fleet.clone(),

@@ -44,6 +44,9 @@ struct Run {
     /// The server's process, for its CPU time and memory
     #[arg(long)]
     pid: Option<u32>,
+    /// The PEM certificates to trust, for an https URL
+    #[arg(long)]
+    ca_file: Option<PathBuf>,
     /// Also write the result to this file
     #[arg(long)]
     json: Option<PathBuf>,
@@ -61,7 +64,11 @@ async fn main() -> Result<()> {
     }
 }
 
-async fn run(options: Run) -> Result<()> {
+async fn run(mut options: Run) -> Result<()> {
+    match &options.ca_file {
+        Some(path) => options.url = options.url.trusting(path)?,
+        None => ensure!(!options.url.secure, "an https URL needs --ca-file"),
+    }
     let settle = async || match &options.admin {
         Some(admin) => admin.at("/api/flush").call("POST", b"").await.map(drop),
         None => Ok(()),

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 
 use super::Bench;
-use super::servers::{Kind, Server};
+use super::servers::{Kind, Server, TOKEN};
 use crate::fleet::{Format, Shape};
 use crate::generator::{Fate, Load};
 use crate::measure::{Figures, MEMORY, PER_CPU_SECOND, PER_SECOND, figures, measure};
@@ -16,6 +16,8 @@ pub const CEILING: &str = "hyper, dropping the body";
 pub const VICTORIA: &str = "VictoriaMetrics";
 pub const INFLUX: &str = "InfluxDB";
 pub const SYNC: &str = "metergate, sync";
+pub const TOKENS: &str = "metergate, tokens";
+const TLS: &str = "metergate, TLS";
 pub const DOWN: &str = "metergate, store down";
 
 pub const SINGLE: &str = "1 frame a POST";
@@ -89,7 +91,12 @@ pub async fn peers(bench: &mut Bench) -> Result<()> {
     ] {
         let entry = Entry::gateway(case, load);
         entries.push(entry.with(CEILING, Kind::Ceiling));
+        let mut tokens = entry.with(TOKENS, Kind::Metergate("tokens_file = 'tokens'".into()));
+        tokens.load.token = Some(TOKEN.into());
+        let tls = entry.with(TLS, Kind::Secure);
         entries.extend(entry.and_peers());
+        entries.extend((case == SINGLE).then_some(tokens));
+        entries.extend((case != BATCH).then_some(tls));
     }
     bench.alternate(&entries).await
 }

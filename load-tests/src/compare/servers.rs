@@ -13,10 +13,15 @@ use crate::client::Url;
 use crate::fleet::Format;
 use crate::measure::{Measured, Process};
 
+/// One of the ten thousand in the file `tokens`.
+pub const TOKEN: &str = "c0ffee00c0ffee00c0ffee00c0ffee00";
+
 #[derive(Clone)]
 pub enum Kind {
     /// With these lines of config.
     Metergate(String),
+    /// metergate behind a TLS listener of its own.
+    Secure,
     Ceiling,
     Victoria,
     Influx,
@@ -85,7 +90,7 @@ pub struct Server {
 
 impl Server {
     pub async fn start(kind: &Kind, cores: &str) -> Result<Self> {
-        let (dir, base, admin) = (scratch()?, free_url()?, free_url()?);
+        let (dir, mut base, admin) = (scratch()?, free_url()?, free_url()?);
         let (listen, second) = (base.address.to_string(), admin.address.to_string());
         let harness = std::env::current_exe()?;
         let gateway = harness.with_file_name("metergate");
@@ -98,6 +103,14 @@ impl Server {
             Kind::Ceiling => {
                 (&[&harness.to_string_lossy(), "ceiling", &listen], String::new(), base.clone())
             }
+            Kind::Secure => (
+                &[&gateway.to_string_lossy(), "serve", "--config", "config.toml"],
+                format!(
+                    "listen = '127.0.0.1:0'\nadmin_listen = '{second}'\n\
+                     [[listener]]\naddress = '{listen}'\ncertificate = 'server.pem'\nkey = 'server.key'"
+                ),
+                admin.at("/readyz"),
+            ),
             Kind::Victoria => (
                 &[
                     "victoria-metrics",
@@ -120,6 +133,14 @@ impl Server {
             ),
         };
         fs::write(dir.path().join("config.toml"), config)?;
+        let tokens = (0..10_000).map(|meter| format!("{meter:032} {meter}\n"));
+        fs::write(dir.path().join("tokens"), tokens.chain([TOKEN.into()]).collect::<String>())?;
+        if matches!(kind, Kind::Secure) {
+            let made = rcgen::generate_simple_self_signed([base.host.clone()])?;
+            fs::write(dir.path().join("server.pem"), made.cert.pem())?;
+            fs::write(dir.path().join("server.key"), made.signing_key.serialize_pem())?;
+            base = base.trusting(&dir.path().join("server.pem"))?;
+        }
         let mut daemon = Daemon::spawn(dir, cores, command)?;
         daemon.wait_for(&ready).await?;
         if matches!(kind, Kind::Influx) {
@@ -147,7 +168,9 @@ impl Server {
     /// Returns once what was acknowledged is stored. InfluxDB has synced its log by then.
     pub async fn settle(&self) -> Result<()> {
         match self.kind {
-            Kind::Metergate(_) => self.admin.at("/api/flush").call("POST", b"").await.map(drop),
+            Kind::Metergate(_) | Kind::Secure => {
+                self.admin.at("/api/flush").call("POST", b"").await.map(drop)
+            }
             Kind::Victoria => {
                 self.base.at("/internal/force_flush").call("GET", b"").await.map(drop)
             }
@@ -160,7 +183,7 @@ impl Server {
         let acknowledged = ledger.warm + ledger.acknowledged_frames();
         let stored = match self.kind {
             Kind::Ceiling => return Ok(()),
-            Kind::Metergate(_) => {
+            Kind::Metergate(_) | Kind::Secure => {
                 let status = self.status().await?;
                 return audit(
                     status["stores"][0]["root"].as_str().context("no root")?,
