@@ -1,6 +1,7 @@
 //! Puts journal, stores and writers together, as the config describes them.
 
 use std::io;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::try_join_all;
@@ -9,13 +10,15 @@ use tracing::{error, info};
 use crate::config::{Config, Durability};
 use crate::delivery::{Courier, FlushError, Lane, Limits, Owner, Parts, Schedule, Shards};
 use crate::journal::{self, Destination, Journal, Recovered};
-use crate::store::{self, Root, Scope};
+use crate::store::{self, Archive, Root, Scope};
 
 pub struct Gateway {
     pub journal: Journal,
     pub shards: Shards,
     /// Those of the config first, then any that an earlier config left with something pending.
     pub lanes: Vec<Lane>,
+    /// The store of each lane.
+    pub stores: Vec<Arc<dyn Archive>>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -45,7 +48,7 @@ impl Gateway {
         let shards = Shards::start(config.shards);
         let limits = Limits::default();
         let limits = Limits { round_bytes: limits.round_bytes / logs.len().max(1), ..limits };
-        let mut lanes = Vec::new();
+        let (mut lanes, mut stores) = (Vec::new(), Vec::new());
         for recovered in logs {
             let destination = recovered.checkpoint.destination.clone();
             let root_error = |message| Error::Root(destination.root.clone(), message);
@@ -61,6 +64,7 @@ impl Gateway {
             {
                 return Err(root_error(message));
             }
+            stores.push(store.clone());
             let parts = Parts { writers: shards.writers(store.clone()), store, owner, limits };
             let courier =
                 Courier::new(recovered, parts).map_err(|error| journal_error(config, error))?;
@@ -70,7 +74,7 @@ impl Gateway {
             };
             lanes.push(Lane::start(destination, courier, schedule));
         }
-        Ok(Self { journal, shards, lanes })
+        Ok(Self { journal, shards, lanes, stores })
     }
 
     pub async fn flush(&self, patience: Duration) -> Result<(), FlushError> {

@@ -115,9 +115,7 @@ impl Doors {
             Listener { certificate, key, ..plain(config.admin_listen, config.admin_anonymous) };
         let admin = door("admin_listen", &admin, &admin_tokens)?;
 
-        let (pattern, list) = (config.source_pattern.clone(), config.sources_file.clone());
-        let known =
-            Watched::new("sources_file", move || Known::read(pattern.as_deref(), list.as_deref()))?;
+        let known = Known::watch(config)?;
         files.extend(config.sources_file.is_some().then(|| known.clone() as Arc<dyn Reload>));
         Ok(Self { ingest, admin, known, files })
     }

@@ -6,6 +6,8 @@ use std::sync::Arc;
 
 use regex::Regex;
 
+use super::Watched;
+use crate::config::{Config, Error};
 use crate::frame::text;
 
 /// Ids, and beginnings of ids, which are written with a final `*`.
@@ -90,8 +92,13 @@ pub struct Known {
 }
 
 impl Known {
+    pub fn watch(config: &Config) -> Result<Arc<Watched<Self>>, Error> {
+        let (pattern, list) = (config.source_pattern.clone(), config.sources_file.clone());
+        Watched::new("sources_file", move || Self::read(pattern.as_deref(), list.as_deref()))
+    }
+
     /// The list has an id at the start of each line, so a table of meters will do.
-    pub fn read(pattern: Option<&str>, list: Option<&Path>) -> Result<Self, String> {
+    fn read(pattern: Option<&str>, list: Option<&Path>) -> Result<Self, String> {
         let whole = |pattern| {
             regex::bytes::Regex::new(&format!("^(?:{pattern})$")).map_err(|e| e.to_string())
         };

@@ -13,11 +13,10 @@ use regex::Regex;
 use subtle::ConstantTimeEq;
 
 use super::sources::{Grant, Sources, read_lines};
+use crate::format::SECRET_PARAMETERS;
 use crate::frame::text::trim;
 
 const MIN_BYTES: usize = 16;
-/// `p` is where InfluxDB's clients put a password.
-const PARAMETERS: [&str; 2] = ["token", "p"];
 
 /// Equal or not in constant time. A table hashes it with a secret key, so where a lookup goes
 /// tells nothing either.
@@ -87,7 +86,7 @@ impl Tokens {
         in_header.or_else(|| {
             let pairs = request.uri().query()?.split('&').filter_map(|pair| pair.split_once('='));
             // A `+` stays a `+`: no token holds a space.
-            let mut offered = pairs.filter(|(name, _)| PARAMETERS.contains(name));
+            let mut offered = pairs.filter(|(name, _)| SECRET_PARAMETERS.contains(name));
             offered.find_map(|(_, value)| {
                 self.find(&std::borrow::Cow::from(percent_decode_str(value)))
             })

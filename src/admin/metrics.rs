@@ -39,6 +39,7 @@ pub fn render(status: &Status, lanes: &[Lane]) -> prometheus::Result<String> {
         ("connections", "Open connections of senders.", status.connections),
         ("tls_failures_total", "Handshakes that failed.", status.failed_handshakes),
         ("frames_accepted_total", "Frames acknowledged.", status.accepted),
+        ("frames_filtered_total", "Headers and records that streams left out.", status.filtered),
         ("frames_stored_total", "Frames delivered to their files.", status.stored),
         ("rejects_stored_total", "Rejects delivered to their files.", status.stored_rejects),
         (

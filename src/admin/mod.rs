@@ -24,8 +24,8 @@ use crate::access::Door;
 use crate::config::Config;
 use crate::gateway::Gateway;
 use crate::http::{self, Failure, Reply};
-use crate::ingest::Counters;
-use crate::vital;
+use crate::ingest::{Counters, Stream};
+use crate::{rejects, vital};
 
 const MAX_CONNECTIONS: usize = 24;
 const IDLE_TIMEOUT: Duration = Duration::from_secs(5);
@@ -34,6 +34,7 @@ const FLUSH_PATIENCE: Duration = Duration::from_secs(120);
 pub struct Admin {
     gateway: Arc<Gateway>,
     counters: Arc<[Counters]>,
+    streams: Arc<[Stream]>,
     door: Door,
     hosts: Vec<String>,
     pub stopping: AtomicBool,
@@ -45,10 +46,19 @@ impl Admin {
         config: &Config,
         gateway: Arc<Gateway>,
         counters: Arc<[Counters]>,
+        streams: Arc<[Stream]>,
         door: Door,
     ) -> Self {
         let (stopping, reload_failed) = Default::default();
-        Self { gateway, counters, door, hosts: config.admin_hosts.clone(), stopping, reload_failed }
+        Self {
+            gateway,
+            counters,
+            streams,
+            door,
+            hosts: config.admin_hosts.clone(),
+            stopping,
+            reload_failed,
+        }
     }
 
     pub async fn serve(self: Arc<Self>, listener: TcpListener) {
@@ -115,7 +125,10 @@ impl Admin {
             }
             "/api/status" if reading => Ok(http::json(StatusCode::OK, &self.status())),
             "/api/flush" if request.method() == Method::POST => Ok(self.flush().await),
-            "/api/flush" => Err(Failure::new(StatusCode::METHOD_NOT_ALLOWED, "use POST")),
+            "/api/rejects/replay" if request.method() == Method::POST => self.replay().await,
+            "/api/flush" | "/api/rejects/replay" => {
+                Err(Failure::new(StatusCode::METHOD_NOT_ALLOWED, "use POST"))
+            }
             _ if !reading => Err(Failure::new(StatusCode::METHOD_NOT_ALLOWED, "use GET")),
             _ => Err(Failure::new(StatusCode::NOT_FOUND, "no such page; try /api/status")),
         }
@@ -131,6 +144,17 @@ impl Admin {
             .iter()
             .find_map(|lane| lane.log.refusal())
             .map(|refusal| refusal.to_string())
+    }
+
+    async fn replay(&self) -> Result<Reply, Failure> {
+        let (gateway, streams, runtime) =
+            (self.gateway.clone(), self.streams.clone(), tokio::runtime::Handle::current());
+        let replayed =
+            tokio::task::spawn_blocking(move || rejects::replay(&gateway, &streams, &runtime));
+        let replayed = replayed.await.expect("replay does not panic");
+        let replayed = replayed
+            .map_err(|error| Failure::new(StatusCode::SERVICE_UNAVAILABLE, error.message))?;
+        Ok(http::json(StatusCode::OK, &replayed))
     }
 
     async fn flush(&self) -> Reply {

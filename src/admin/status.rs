@@ -19,6 +19,8 @@ pub struct Status {
     pub not_ready: Option<String>,
     pub accepted: u64,
     pub rejected: u64,
+    /// Left out on purpose, and so not part of that sum.
+    pub filtered: u64,
     pub recovered: u64,
     pub stored: u64,
     pub stored_rejects: u64,
@@ -94,6 +96,7 @@ impl Admin {
                 .map(|one| one.failed_handshakes.load(Relaxed))
                 .sum(),
             reload_failed: self.reload_failed.load(Relaxed),
+            filtered: self.counters.iter().map(|one| one.filtered.load(Relaxed)).sum(),
             requests: Counters::requests(&self.counters).collect(),
             rejected_by_reason: Counters::rejects(&self.counters)
                 .map(|(reason, n)| (reason.code().into(), n))

@@ -69,13 +69,9 @@ fn journal_dir(config: &Config) -> Finding {
     Ok(format!("writable, with {free} free for a journal_limit of {limit}"))
 }
 
-fn open(config: &Config, root: &Root) -> std::sync::Arc<dyn store::Archive> {
-    store::open(root, config.modes(), &config.hdfs, &config.journal_dir)
-}
-
 fn write_probe(config: &Config, root: &Root) -> store::Result<()> {
     let (store, name) =
-        (open(config, root), format!(".metergate-check-{}", uuid::Uuid::new_v4().simple()));
+        (config.open_store(root), format!(".metergate-check-{}", uuid::Uuid::new_v4().simple()));
     store.put(&name, "check\n".into(), false)?;
     let read = store.get(&name);
     store.remove(&name)?;
@@ -95,7 +91,7 @@ fn store(config: &Config, root: &Root) -> Finding {
         Root::Hdfs { .. } => root.clone(),
     };
     let tried = owner
-        .owns(&*open(config, root))
+        .owns(&*config.open_store(root))
         .and_then(|ours| write_probe(config, &writable).map(|()| ours));
     match tried {
         Ok(true) => Ok("reached and written; its files belong to this journal".into()),

@@ -1,10 +1,12 @@
 //! How commands reach a gateway over HTTP.
 
+use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use metergate::access::tls;
+use metergate::config::Config;
 use ureq::Agent;
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 
@@ -28,7 +30,7 @@ impl Credentials {
         Ok(token.map(|token| format!("Bearer {}", token.trim())))
     }
 
-    pub fn agent(&self, timeout: Duration) -> Result<Agent> {
+    pub fn agent(&self, timeout: Option<Duration>) -> Result<Agent> {
         let mut secure = TlsConfig::builder();
         if let Some(path) = &self.ca_file {
             let trusted =
@@ -42,6 +44,62 @@ impl Credentials {
             .http_status_as_error(false)
             .proxy(None);
         let config = config.max_redirects(0).timeout_connect(Some(Duration::from_secs(10)));
-        Ok(config.timeout_global(Some(timeout)).build().into())
+        Ok(config.timeout_global(timeout).build().into())
+    }
+}
+
+#[derive(clap::Args)]
+pub struct AdminOptions {
+    /// The admin listener [default: from the config]
+    #[arg(long)]
+    url: Option<String>,
+    #[command(flatten)]
+    credentials: Credentials,
+}
+
+pub struct AdminClient {
+    agent: Agent,
+    base: String,
+    authorization: Option<String>,
+}
+
+impl AdminOptions {
+    pub fn connect(mut self, config: &Config, timeout: Option<Duration>) -> Result<AdminClient> {
+        // The config's token goes only to the config's address.
+        if self.url.is_none() && self.credentials.authorization()?.is_none() {
+            self.credentials.token_file.clone_from(&config.admin_tokens_file);
+        }
+        let address = match config.admin_listen {
+            any if any.ip().is_unspecified() => SocketAddr::from((Ipv4Addr::LOCALHOST, any.port())),
+            address => address,
+        };
+        let scheme = if config.admin_certificate.is_some() { "https" } else { "http" };
+        let base = self.url.unwrap_or(format!("{scheme}://{address}")).trim_end_matches('/').into();
+        Ok(AdminClient {
+            agent: self.credentials.agent(timeout)?,
+            base,
+            authorization: self.credentials.authorization()?,
+        })
+    }
+}
+
+impl AdminClient {
+    pub fn call(&self, method: &str, path: &str) -> Result<String> {
+        let base = &self.base;
+        let mut request = hyper::Request::builder().method(method).uri(format!("{base}{path}"));
+        if let Some(value) = &self.authorization {
+            request = request.header("Authorization", value);
+        }
+        let mut reply = self
+            .agent
+            .run(request.body(())?)
+            .with_context(|| format!("no gateway answers at {base}"))?;
+        let body = reply.body_mut().read_to_string()?;
+        ensure!(
+            reply.status() != 401,
+            "{base} wants an admin token: pass --config or --token-file"
+        );
+        ensure!(reply.status() == 200, "{base} answers {}: {}", reply.status(), body.trim());
+        Ok(body)
     }
 }

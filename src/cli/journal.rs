@@ -45,7 +45,7 @@ impl Command {
 }
 
 /// A mistyped directory must not look like an empty journal.
-fn existing(settings: Settings) -> Result<Config> {
+pub fn existing(settings: Settings) -> Result<Config> {
     let config = settings.load()?;
     let dir = &config.journal_dir;
     let found = journal::exists(dir).with_context(|| format!("journal_dir {}", dir.display()))?;

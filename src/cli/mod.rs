@@ -4,6 +4,8 @@ mod check;
 mod client;
 mod journal;
 mod logging;
+mod rejects;
+mod send;
 mod serve;
 mod status;
 
@@ -32,6 +34,11 @@ enum Command {
     Check(Settings),
     /// Show how a running gateway is doing
     Status(status::Command),
+    /// Send files to a gateway
+    Send(Box<send::Command>),
+    /// Count the rejects, or read them again
+    #[command(subcommand)]
+    Rejects(rejects::Command),
     /// Look into the journal, or deliver it without serving
     #[command(subcommand)]
     Journal(journal::Command),
@@ -78,7 +85,7 @@ struct Settings {
 impl Settings {
     fn load(self) -> Result<Config> {
         let file = self.config.as_deref().map(Config::load).transpose()?.unwrap_or_default();
-        Ok(Config {
+        let config = Config {
             listen: self.listen.unwrap_or(file.listen),
             admin_listen: self.admin_listen.unwrap_or(file.admin_listen),
             root: self.root.unwrap_or(file.root),
@@ -89,7 +96,9 @@ impl Settings {
             tokens_file: self.tokens_file.or(file.tokens_file),
             admin_tokens_file: self.admin_tokens_file.or(file.admin_tokens_file),
             ..file
-        })
+        };
+        config.routes()?;
+        Ok(config)
     }
 }
 
@@ -106,6 +115,8 @@ impl Cli {
         match self.command {
             Command::Serve(settings) => serve::run(&settings.load()?, inherited),
             Command::Check(settings) => check::run(&settings.load()?),
+            Command::Send(command) => command.run(),
+            Command::Rejects(command) => command.run(),
             Command::Status(command) => command.run(),
             Command::Completions { shell } => {
                 clap_complete::generate(

@@ -37,15 +37,15 @@ async fn serve(config: &Config, inherited: Vec<TcpListener>) -> Result<()> {
         info!(listener = %door.address, "listening on a further address");
     }
 
-    let stream = Stream::new(
-        config.rules(),
-        config.instance.as_deref(),
-        doors.known.clone(),
-        gateway.lanes[0].log.clone(),
-    );
-    let ingest = Ingest::start(sockets.ingest, stream, limits(config))?;
-    let admin =
-        Arc::new(Admin::new(config, gateway.clone(), ingest.counters.clone(), sockets.admin.1));
+    let streams = Stream::all(config, &gateway, &doors.known)?;
+    let ingest = Ingest::start(sockets.ingest, streams.clone(), limits(config))?;
+    let admin = Arc::new(Admin::new(
+        config,
+        gateway.clone(),
+        ingest.counters.clone(),
+        streams,
+        sockets.admin.1,
+    ));
     tokio::spawn(admin.clone().serve(tokio::net::TcpListener::from_std(sockets.admin.0)?));
     info!(%listen, %admin_listen, root = %config.root, pending = gateway.pending(), "ready for frames on {listen}");
     service::notify(NotifyState::Ready);

@@ -1,16 +1,15 @@
 //! `metergate status`
 
 use std::io::{IsTerminal, Write};
-use std::net::{Ipv4Addr, SocketAddr};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use bytesize::ByteSize;
 use indicatif::HumanCount;
 use metergate::admin::Status;
 
 use super::Settings;
-use super::client::Credentials;
+use super::client::AdminOptions;
 
 #[derive(clap::Args)]
 pub struct Command {
@@ -20,47 +19,18 @@ pub struct Command {
     /// Print /api/status as it is, on one line
     #[arg(long)]
     json: bool,
-    /// The admin listener [default: from the config]
-    #[arg(long)]
-    url: Option<String>,
     #[command(flatten)]
-    credentials: Credentials,
+    admin: AdminOptions,
     #[command(flatten)]
     settings: Settings,
 }
 
 impl Command {
-    pub fn run(mut self) -> Result<()> {
-        let config = self.settings.load()?;
-        if self.url.is_none() && self.credentials.authorization()?.is_none() {
-            self.credentials.token_file = config.admin_tokens_file;
-        }
-        let address = match config.admin_listen {
-            any if any.ip().is_unspecified() => SocketAddr::from((Ipv4Addr::LOCALHOST, any.port())),
-            address => address,
-        };
-        let scheme = if config.admin_certificate.is_some() { "https" } else { "http" };
-        let base = self.url.unwrap_or(format!("{scheme}://{address}"));
-        let (agent, authorization) =
-            (self.credentials.agent(Duration::from_secs(10))?, self.credentials.authorization()?);
-        let fetch = || {
-            let mut request = agent.get(format!("{}/api/status", base.trim_end_matches('/')));
-            if let Some(value) = &authorization {
-                request = request.header("Authorization", value);
-            }
-            let mut reply =
-                request.call().with_context(|| format!("no gateway answers at {base}"))?;
-            let body = reply.body_mut().read_to_string()?;
-            ensure!(
-                reply.status() != 401,
-                "{base} wants an admin token: pass --config or --token-file"
-            );
-            ensure!(reply.status() == 200, "{base} answers {}: {}", reply.status(), body.trim());
-            Ok(body)
-        };
+    pub fn run(self) -> Result<()> {
+        let admin = self.admin.connect(&self.settings.load()?, Some(Duration::from_secs(10)))?;
         let (out, mut earlier) = (&mut std::io::stdout(), None);
         loop {
-            let body = fetch();
+            let body = admin.call("GET", "/api/status");
             if self.watch && !self.json && out.is_terminal() {
                 write!(out, "\x1b[H\x1b[2J")?;
             }

@@ -1,5 +1,6 @@
 //! Settings, their defaults and their checks. `config.toml` documents each.
 
+mod routes;
 pub mod values;
 
 use std::net::SocketAddr;
@@ -9,10 +10,13 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
+use self::routes::LineEnds;
+pub use self::routes::Route;
 use crate::disk::Modes;
+use crate::format::StreamSettings;
 use crate::frame::time::{Date, DateOrder, Rules, Zone};
 use crate::journal::Destination;
-use crate::store::{HdfsSettings, Root};
+use crate::store::{self, Archive, HdfsSettings, Root};
 
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq)]
 #[serde(rename_all = "lowercase")]
@@ -34,6 +38,7 @@ pub struct Config {
     pub root: Root,
     #[serde(deserialize_with = "values::name")]
     pub instance: Option<String>,
+    pub template: Option<String>,
 
     pub journal_dir: PathBuf,
     #[serde(deserialize_with = "values::size::<_, { 64 << 10 }, { 1 << 50 }>")]
@@ -89,6 +94,9 @@ pub struct Config {
 
     pub hdfs: HdfsSettings,
     pub listener: Vec<Listener>,
+    pub stream: Vec<toml::Spanned<StreamSettings>>,
+    #[serde(skip)]
+    pub line_ends: LineEnds,
 }
 
 #[derive(Clone, Debug, Deserialize, PartialEq)]
@@ -114,6 +122,7 @@ impl Default for Config {
             admin_listen: ([127, 0, 0, 1], 8082).into(),
             root: "data/raw".parse().unwrap_or_else(|_| Root::Local("data/raw".into())),
             instance: None,
+            template: None,
             journal_dir: "data/journal".into(),
             journal_limit: 8 << 30,
             durability: Durability::Buffered,
@@ -144,6 +153,8 @@ impl Default for Config {
             journal_directory_mode: Modes::PRIVATE.directory,
             hdfs: HdfsSettings::default(),
             listener: Vec::new(),
+            stream: Vec::new(),
+            line_ends: LineEnds::default(),
         }
     }
 }
@@ -156,7 +167,11 @@ impl Config {
     pub fn load(path: &Path) -> Result<Self, Error> {
         let text = std::fs::read_to_string(path);
         let text = text.map_err(|error| Error(format!("config {}: {error}", path.display())))?;
-        parse(&text).map_err(|error| Error(format!("{}, {error}", path.display())))
+        let config = parse(&text).map_err(|error| Error(format!("{}, {error}", path.display())))?;
+        Ok(Self {
+            line_ends: LineEnds(text.match_indices('\n').map(|(at, _)| at).collect()),
+            ..config
+        })
     }
 
     pub fn destination(&self, root: &Root) -> Destination {
@@ -187,9 +202,9 @@ impl Config {
         Modes { file: self.journal_file_mode, directory: self.journal_directory_mode }
     }
 
-    /// Every root that takes frames.
-    pub fn roots(&self) -> Vec<Root> {
-        vec![self.root.clone()]
+    /// For reading and small writes; delivery opens its own.
+    pub fn open_store(&self, root: &Root) -> std::sync::Arc<dyn Archive> {
+        store::open(root, self.modes(), &self.hdfs, &self.journal_dir)
     }
 
     /// Whether a file that SIGHUP reads is a copy that systemd made at the start.
@@ -233,7 +248,7 @@ mod tests {
 
     #[test]
     fn the_shipped_file_shows_every_setting() {
-        for unknown in ["x = 1", "hdfs.x = 1", "[[listener]]\nx = 1"] {
+        for unknown in ["x = 1", "hdfs.x = 1", "[[listener]]\nx = 1", "[[stream]]\nx = 1"] {
             let error = parse::<Config>(unknown).unwrap_err();
             let keys: Vec<_> = error.split('`').skip(3).step_by(2).collect();
             assert!(keys.len() > 4, "{error}");

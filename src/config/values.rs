@@ -131,3 +131,29 @@ pub fn parse_secret_path(text: &str) -> Result<PathBuf, Infallible> {
 pub fn secret_path<'de, D: Deserializer<'de>>(input: D) -> Result<Option<PathBuf>, D::Error> {
     with(input, parse_secret_path)
 }
+
+pub fn root<'de, D: Deserializer<'de>>(input: D) -> Result<Option<crate::store::Root>, D::Error> {
+    text(input).map(Some)
+}
+
+fn word(value: toml::Value) -> Result<String, &'static str> {
+    match value {
+        toml::Value::String(text) => Ok(text),
+        toml::Value::Integer(number) => Ok(number.to_string()),
+        _ => Err("expected a name in quotes, or a number"),
+    }
+}
+
+/// A name or a number.
+pub fn field<'de, D: Deserializer<'de>>(input: D) -> Result<Option<String>, D::Error> {
+    word(toml::Value::deserialize(input)?).map(Some).map_err(D::Error::custom)
+}
+
+/// One of those, or a list.
+pub fn fields<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<String>, D::Error> {
+    let list = match toml::Value::deserialize(input)? {
+        toml::Value::Array(list) => list,
+        one => vec![one],
+    };
+    list.into_iter().map(word).collect::<Result<_, _>>().map_err(D::Error::custom)
+}

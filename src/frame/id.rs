@@ -24,16 +24,29 @@ pub fn is_plain(byte: u8) -> bool {
 /// No id begins with `.` or `_`, so none leaves the root or takes a name of the gateway's.
 pub fn parse(field: &[u8]) -> Result<&str, Reason> {
     let id = std::str::from_utf8(field).map_err(|_| Reason::Id)?;
-    let forbidden = |c: char| c.is_control() || matches!(c, ',' | ';' | '"' | '\'');
     let valid = id.len() <= MAX_BYTES
         && id.starts_with(char::is_alphanumeric)
-        && (field.iter().all(|&byte| is_plain(byte)) || !id.contains(forbidden));
+        && (field.iter().all(|&byte| is_plain(byte)) || !id.contains(is_forbidden));
     valid.then_some(id).ok_or(Reason::Id)
 }
 
-pub fn write_directory(id: &str, out: &mut Vec<u8>) {
-    out.reserve(3 * id.len());
-    for byte in id.bytes() {
+pub fn is_forbidden(c: char) -> bool {
+    c.is_control() || matches!(c, ',' | ';' | '"' | '\'')
+}
+
+/// Checks that `id` followed by `suffix` is an id too.
+pub fn parse_suffix<'a>(id: &str, suffix: &'a [u8]) -> Result<&'a str, Reason> {
+    let plain = suffix.iter().all(|&byte| is_plain(byte));
+    let text =
+        std::str::from_utf8(suffix).ok().filter(|text| plain || !text.contains(is_forbidden));
+    text.filter(|text| id.len() + text.len() <= MAX_BYTES).ok_or(Reason::Id)
+}
+
+pub fn write_directory(id: &[u8], out: &mut Vec<u8>) {
+    if id.iter().all(|&byte| is_plain(byte)) {
+        return out.extend_from_slice(id);
+    }
+    for &byte in id {
         match is_plain(byte) {
             true => out.push(byte),
             false => out.extend_from_slice(&percent_encode_byte(byte).as_bytes()[..3]),

@@ -35,7 +35,7 @@ fn separator(line: &[u8]) -> Option<u8> {
 
 /// Splits off a field, without padding and quotes, and what follows its separator, if it has one.
 #[inline]
-fn field(text: &[u8], separator: u8) -> (&[u8], Option<&[u8]>) {
+pub fn field(text: &[u8], separator: u8) -> (&[u8], Option<&[u8]>) {
     // Fields are too short for a vector search to pay.
     let find =
         |wanted: u8, from: usize| Some(from + text[from..].iter().position(|&b| b == wanted)?);
@@ -45,13 +45,25 @@ fn field(text: &[u8], separator: u8) -> (&[u8], Option<&[u8]>) {
     };
     let plain = split(0);
     if let [quote @ (b'"' | b'\''), ..] = *plain.0
-        && let Some(closing) = find(quote, 0).and_then(|opening| find(quote, opening + 1))
+        && let Some(opening) = find(quote, 0)
+        && let Some(closing) = closing_quote(text, quote, opening + 1)
         && let ([_, inner @ .., last], rest) = split(closing)
         && *last == quote
     {
         return (trim(inner), rest);
     }
     plain
+}
+
+/// Inside quotes, a quote is doubled.
+fn closing_quote(text: &[u8], quote: u8, mut at: usize) -> Option<usize> {
+    loop {
+        at += text[at..].iter().position(|&byte| byte == quote)?;
+        if text.get(at + 1) != Some(&quote) {
+            return Some(at);
+        }
+        at += 2;
+    }
 }
 
 #[cfg(test)]

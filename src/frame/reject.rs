@@ -8,9 +8,24 @@ use serde::{Deserialize, Serialize};
 /// JSON spends six bytes on a control character. Past this many, base64 is used instead.
 const MAX_CONTROL_BYTES: usize = 1024;
 
+/// What a request says about its body. A reject keeps it, so that it can be read again.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Context {
+    /// The id that the URL gave.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source: Option<String>,
+    /// The line that names the columns.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub header: Option<String>,
+    /// The unit of line protocol's timestamps.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub precision: Option<String>,
+}
+
 #[derive(Serialize, Deserialize)]
 pub struct Reject<'a> {
-    pub id: Cow<'a, str>,
+    pub id: uuid::Uuid,
     pub received: Cow<'a, str>,
     pub stream: Cow<'a, str>,
     pub sender: Cow<'a, str>,
@@ -22,6 +37,8 @@ pub struct Reject<'a> {
     pub lines: u32,
     pub code: Cow<'a, str>,
     pub reason: Cow<'a, str>,
+    #[serde(flatten)]
+    pub context: Cow<'a, Context>,
     #[serde(flatten)]
     pub original: Original<'a>,
 }
@@ -42,6 +59,13 @@ impl<'a> Original<'a> {
                 Self::Text(text.into())
             }
             _ => Self::Base64(BASE64_STANDARD.encode(bytes)),
+        }
+    }
+
+    pub fn bytes(&self) -> Option<Cow<'_, [u8]>> {
+        match self {
+            Self::Text(text) => Some(text.as_bytes().into()),
+            Self::Base64(text) => BASE64_STANDARD.decode(text).ok().map(Cow::from),
         }
     }
 }

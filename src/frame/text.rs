@@ -32,6 +32,11 @@ pub fn lines(mut text: &[u8]) -> impl Iterator<Item = &[u8]> {
     })
 }
 
+/// Appends `text` without its line ends, which in JSON are only padding.
+pub fn flatten(text: &[u8], out: &mut Vec<u8>) {
+    lines(text).for_each(|line| out.extend_from_slice(line));
+}
+
 /// Drops spaces, tabs, no-break spaces and byte order marks from the front.
 #[inline]
 pub fn trim_start(mut text: &[u8]) -> &[u8] {

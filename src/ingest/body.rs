@@ -58,6 +58,7 @@ impl Receiver {
         &self,
         headers: &HeaderMap,
         body: &mut Incoming,
+        optional: bool,
         seat: &Seat,
     ) -> Result<Body, Failure> {
         let declared =
@@ -66,7 +67,7 @@ impl Receiver {
             || headers.contains_key(CONTENT_LENGTH) || headers.contains_key(TRANSFER_ENCODING);
         match declared {
             // HTTP reads this as no body, and a 200 would drop whatever follows.
-            Some(0) if !framed() => {
+            Some(0) if !optional && !framed() => {
                 return Err(Failure::new(StatusCode::LENGTH_REQUIRED, "Content-Length is missing"));
             }
             Some(len) if len > self.max_body => return Err(self.too_large()),

@@ -14,6 +14,7 @@ const STATUSES: [u16; 14] = [200, 201, 202, 204, 400, 401, 403, 404, 405, 408, 4
 pub struct Counters {
     requests: [AtomicU64; STATUSES.len()],
     rejects: [AtomicU64; Reason::ALL.len()],
+    pub filtered: AtomicU64,
     pub connections: AtomicU64,
     pub failed_handshakes: AtomicU64,
 }
@@ -31,6 +32,10 @@ impl Counters {
 
     pub fn count_failed_handshake(&self) {
         add(&self.failed_handshakes, 1);
+    }
+
+    pub fn count_filtered(&self, count: u64) {
+        add(&self.filtered, count);
     }
 
     pub fn count_rejects(&self, reason: Reason, count: u64) {

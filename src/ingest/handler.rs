@@ -8,6 +8,7 @@ use std::sync::Arc;
 use hyper::body::{Body as _, Incoming};
 use hyper::header::{ALLOW, HeaderValue};
 use hyper::{Method, Request, StatusCode};
+use percent_encoding::percent_decode_str;
 use serde_json::json;
 use tokio::sync::Semaphore;
 
@@ -15,21 +16,26 @@ use super::body::{Body, Encoding, Receiver, SMALL_BYTES};
 use super::commit::Committer;
 use super::counters::Counters;
 use super::crowd::Seat;
-use super::stream::{Origin, Receipt, Scratch, Stream};
+use super::filer::Receipt;
+use super::stream::{Origin, Scratch, Stream};
 use crate::access::{Door, Grant};
+use crate::format::{Context, Kind, parameter};
 use crate::frame::Reason;
 use crate::frame::time::now_ms;
 use crate::http::{self, Failure, Reply};
 use crate::journal::record::Batch;
 use crate::journal::{Class, Refusal};
 
+/// How many times `max_body` a bulk body may grow to in the journal.
+const MAX_GROWTH: usize = 5;
+
 /// What all ingest threads share.
 pub struct Shared {
-    pub stream: Stream,
+    pub streams: Arc<[Stream]>,
     pub max_body: usize,
     pub wait_for_sync: bool,
     pub receiver: Receiver,
-    /// Counts the bytes of bulk bodies being parsed, which grow about fourfold on the way.
+    /// Counts the bytes of the bulk bodies that are being parsed.
     pub parsing: Arc<Semaphore>,
     pub counters: Arc<[Counters]>,
 }
@@ -46,7 +52,8 @@ pub struct Peer<'a> {
 pub struct Handler {
     shared: Arc<Shared>,
     thread: usize,
-    committer: Rc<Committer>,
+    /// One for each lane.
+    committers: Vec<Rc<Committer>>,
     scratch: RefCell<Scratch>,
 }
 
@@ -63,8 +70,12 @@ impl From<Refusal> for Failure {
 
 impl Handler {
     pub fn new(shared: Arc<Shared>, thread: usize) -> Self {
-        let committer = Committer::start(shared.stream.log.clone(), shared.wait_for_sync);
-        Self { shared, thread, committer, scratch: RefCell::default() }
+        let first_of = |lane| shared.streams.iter().find(|stream| stream.lane == lane);
+        let committers = (0..)
+            .map_while(first_of)
+            .map(|stream| Committer::start(stream.log.clone(), shared.wait_for_sync))
+            .collect();
+        Self { shared, thread, committers, scratch: RefCell::default() }
     }
 
     pub fn counters(&self) -> &Counters {
@@ -72,104 +83,159 @@ impl Handler {
     }
 
     pub async fn answer(&self, mut request: Request<Incoming>, peer: &Peer<'_>) -> Reply {
-        let reply = match self.keep(&mut request, peer).await {
-            Ok(receipt) => self.acknowledge(&receipt),
-            Err(failure) => {
-                let mut reply = failure.reply();
-                if failure.status == StatusCode::METHOD_NOT_ALLOWED {
-                    reply.headers_mut().insert(ALLOW, HeaderValue::from_static("POST"));
-                }
-                reply
+        let reply = self.keep(&mut request, peer).await.unwrap_or_else(|failure| {
+            let mut reply = failure.reply();
+            if failure.status == StatusCode::METHOD_NOT_ALLOWED {
+                reply.headers_mut().insert(ALLOW, HeaderValue::from_static("POST"));
             }
-        };
+            reply
+        });
         self.counters().count_request(reply.status());
         reply
+    }
+
+    /// The stream that a request is for, and what its URL says about the body.
+    fn route(&self, request: &Request<Incoming>) -> Result<(usize, Context), Failure> {
+        let (streams, uri) = (&self.shared.streams, request.uri());
+        let found = streams
+            .iter()
+            .enumerate()
+            .find_map(|(index, stream)| Some((index, stream.route.matches(uri.path())?)));
+        let not_found = || {
+            Failure::new(
+                StatusCode::NOT_FOUND,
+                "no stream has this path; frames are posted to /raw-data",
+            )
+        };
+        let (index, in_path) = found.ok_or_else(not_found)?;
+        let kind = streams[index].route.format.kind;
+        if request.method() != Method::POST
+            && (request.method(), kind) != (&Method::GET, Kind::Query)
+        {
+            return Err(Failure::new(StatusCode::METHOD_NOT_ALLOWED, "use POST"));
+        } else if kind == Kind::Native {
+            return Ok((index, Context::default()));
+        }
+        let given = |name| {
+            Some(String::from_utf8_lossy(&parameter(uri.query()?.as_bytes(), name)?).into_owned())
+        };
+        let source = in_path
+            .map(|id| percent_decode_str(id).decode_utf8_lossy().into())
+            .or_else(|| given("source"));
+        Ok((index, Context { source, precision: given("precision"), header: None }))
     }
 
     async fn keep(
         &self,
         request: &mut Request<Incoming>,
         peer: &Peer<'_>,
-    ) -> Result<Receipt, Failure> {
+    ) -> Result<Reply, Failure> {
         let (shared, seat) = (&*self.shared, peer.seat);
         let grant = peer.door.admit(request, peer.certified.as_ref())?;
-        if !matches!(request.uri().path(), "/raw-data" | "/raw-data/") {
-            return Err(Failure::new(StatusCode::NOT_FOUND, "frames are posted to /raw-data"));
-        } else if request.method() != Method::POST {
-            return Err(Failure::new(StatusCode::METHOD_NOT_ALLOWED, "use POST"));
-        }
-        let declared = request.body().size_hint().lower();
+        let (index, context) = self.route(request)?;
+        let (stream, declared) = (&shared.streams[index], request.body().size_hint().lower());
         let bulk = (SMALL_BYTES as u64 + 1..=shared.max_body as u64).contains(&declared);
-        if bulk && !shared.stream.log.quota().has_room(Class::Bulk, 0) {
+        if bulk && !stream.log.quota().has_room(Class::Bulk, 0) {
             return Err(Refusal::Full.into());
         }
-        let headers = std::mem::take(request.headers_mut());
-        let body = shared.receiver.receive(&headers, request.body_mut(), seat).await?;
+        let (headers, in_url) =
+            (std::mem::take(request.headers_mut()), stream.route.format.kind == Kind::Query);
+        let body = shared.receiver.receive(&headers, request.body_mut(), in_url, seat).await?;
         seat.stop_waiting();
         let encoding = Encoding::of(&headers, &body.bytes)?;
-        let origin = Origin { sender: peer.address, grant, now_ms: now_ms() };
-        let Some(plain) = encoding.decode(&body.bytes, SMALL_BYTES.min(shared.max_body))? else {
-            return Box::pin(self.keep_bulk(body, encoding, origin)).await;
+        let origin = Origin { sender: peer.address, grant, now_ms: now_ms(), context };
+        let receipt = match encoding.decode(&body.bytes, SMALL_BYTES.min(shared.max_body))? {
+            None if in_url => {
+                return Err(Failure::new(StatusCode::PAYLOAD_TOO_LARGE, "a form may have 64 KiB"));
+            }
+            None => Box::pin(self.keep_bulk(index, body, encoding, origin)).await?,
+            Some(mut plain) => {
+                if let Some(query) = request.uri().query().filter(|_| in_url) {
+                    plain = [query.as_bytes(), b"&", &plain].concat().into();
+                }
+                let read = |batch: &mut Batch| {
+                    stream.read(&plain, &origin, &mut self.scratch.borrow_mut(), batch, usize::MAX)
+                };
+                self.committers[stream.lane].commit(read).await?
+            }
         };
-        let read = |batch: &mut Batch| {
-            shared.stream.read(&plain, &origin, &mut self.scratch.borrow_mut(), batch)
-        };
-        Ok(self.committer.commit(read).await?)
+        let full = headers.get("prefer").is_some_and(|value| value == "return=representation");
+        Ok(self.acknowledge(stream, &receipt, full))
     }
 
     async fn keep_bulk(
         &self,
+        index: usize,
         body: Body,
         encoding: Encoding,
         origin: Origin,
     ) -> Result<Receipt, Failure> {
-        let shared = self.shared.clone();
+        let shared = &self.shared;
         // Text seldom shrinks more than this; a body that did is decoded again with full room.
-        let likely =
-            if encoding == Encoding::Plain { body.bytes.len() } else { body.bytes.len() * 32 };
+        let likely = body.bytes.len() * if encoding == Encoding::Plain { 1 } else { 32 };
         let body = Arc::new(body);
         for room in [likely.min(shared.max_body), shared.max_body] {
             let permit = shared.parsing.clone().acquire_many_owned(room as u32).await;
-            let (shared, body, origin) = (shared.clone(), body.clone(), origin.clone());
+            let (moved, body, origin) = (shared.clone(), body.clone(), origin.clone());
             let kept = tokio::task::spawn_blocking(move || {
                 let _permit = permit;
-                let plain = encoding.decode(&body.bytes, room)?;
-                plain.map(|plain| append_bulk(&shared.stream, &plain, &origin)).transpose()
+                let (stream, limit) =
+                    (&moved.streams[index], MAX_GROWTH * moved.max_body.max(1 << 20));
+                encoding
+                    .decode(&body.bytes, room)?
+                    .map(|plain| append_bulk(stream, &plain, &origin, limit))
+                    .transpose()
             });
             if let Some((receipt, position)) = kept.await.expect("parsing does not panic")? {
-                self.committer.settle(position).await;
+                self.committers[shared.streams[index].lane].settle(position).await;
                 return Ok(receipt);
             }
         }
         Err(shared.receiver.too_large())
     }
 
-    fn acknowledge(&self, receipt: &Receipt) -> Reply {
-        if receipt.errors.is_empty() {
-            return Reply::default();
-        }
-        for (&reason, &count) in Reason::ALL.iter().zip(&receipt.by_reason) {
-            self.counters().count_rejects(reason, count);
+    /// `full` asks for a 200 with the whole receipt, whatever the stream's status.
+    fn acknowledge(&self, stream: &Stream, receipt: &Receipt, full: bool) -> Reply {
+        let reasons =
+            || Reason::ALL.iter().zip(&receipt.by_reason).filter(|(_, count)| **count > 0);
+        reasons().for_each(|(&reason, &count)| self.counters().count_rejects(reason, count));
+        self.counters().count_filtered(receipt.filtered);
+        let status =
+            StatusCode::from_u16(if full { 200 } else { stream.route.status }).expect("checked");
+        if !full && (receipt.errors.is_empty() || status == StatusCode::NO_CONTENT) {
+            let mut reply = Reply::default();
+            *reply.status_mut() = status;
+            return reply;
         }
         let error =
             |(line, reason): &(u64, Reason)| json!({ "line": line, "reason": reason.message() });
         let errors: Vec<_> = receipt.errors.iter().map(error).collect();
-        let lines = receipt.lines;
-        http::json(
-            StatusCode::OK,
-            &json!({ "accepted": lines.frames, "rejected": lines.rejects, "errors": errors }),
-        )
+        let mut body = json!({ "accepted": receipt.lines.frames, "rejected": receipt.lines.rejects, "errors": errors });
+        if full {
+            body["filtered"] = receipt.filtered.into();
+            body["reasons"] = reasons().map(|(reason, &count)| (reason.message(), count)).collect();
+            body["header"] = receipt.header.clone().into();
+        }
+        http::json(status, &body)
     }
 }
 
-fn append_bulk(stream: &Stream, plain: &[u8], origin: &Origin) -> Result<(Receipt, u64), Failure> {
+fn append_bulk(
+    stream: &Stream,
+    plain: &[u8],
+    origin: &Origin,
+    limit: usize,
+) -> Result<(Receipt, u64), Failure> {
     let mut batch = Batch::default();
-    let receipt = stream.read(plain, origin, &mut Scratch::default(), &mut batch);
+    let receipt = stream.read(plain, origin, &mut Scratch::default(), &mut batch, limit);
+    let too_large = |message| Err(Failure::new(StatusCode::PAYLOAD_TOO_LARGE, message));
     if batch.size() == 0 {
-        return Ok((receipt, 0));
+        Ok((receipt, 0))
+    } else if batch.size() > limit {
+        too_large("the body makes over five times max_body of frames; send it in pieces")
     } else if batch.size() as u64 > stream.log.quota().ceiling(Class::Bulk) {
-        let message = "the body would not fit into an empty journal; see journal_limit";
-        return Err(Failure::new(StatusCode::PAYLOAD_TOO_LARGE, message));
+        too_large("the body would not fit into an empty journal; see journal_limit")
+    } else {
+        Ok((receipt, stream.log.append(&mut batch, Class::Bulk, origin.now_ms)?))
     }
-    Ok((receipt, stream.log.append(&mut batch, Class::Bulk, origin.now_ms)?))
 }

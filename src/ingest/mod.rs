@@ -8,6 +8,7 @@ mod commit;
 mod connection;
 mod counters;
 mod crowd;
+mod filer;
 mod handler;
 mod server;
 mod socket;
@@ -15,4 +16,4 @@ mod stream;
 
 pub use counters::Counters;
 pub use server::{Ingest, Limits};
-pub use stream::Stream;
+pub use stream::{Origin, Scratch, Stream};

@@ -51,12 +51,12 @@ pub struct Ingest {
 impl Ingest {
     pub fn start(
         sockets: Vec<(std::net::TcpListener, Door)>,
-        stream: Stream,
+        streams: Arc<[Stream]>,
         limits: Limits,
     ) -> io::Result<Self> {
         let counters: Arc<[Counters]> = (0..limits.threads).map(|_| Counters::default()).collect();
         let shared = Arc::new(Shared {
-            stream,
+            streams,
             max_body: limits.max_body,
             wait_for_sync: limits.wait_for_sync,
             receiver: Receiver::new(limits.max_body),

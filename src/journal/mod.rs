@@ -58,7 +58,8 @@ impl Journal {
         disk.create_dirs(dir)?;
         let lock = fs::File::open(dir)?;
         lock.try_lock().map_err(|error| match error {
-            TryLockError::WouldBlock => io::Error::other(
+            TryLockError::WouldBlock => io::Error::new(
+                io::ErrorKind::WouldBlock,
                 "another metergate is using this journal; stop it, or give each its own",
             ),
             TryLockError::Error(error) => error,

@@ -109,9 +109,15 @@ pub struct Batch {
     /// Where in `bytes` its last whole path lies, before and after the key; and the last key.
     around_key: Option<[Range<usize>; 2]>,
     key: Range<usize>,
+    one_record: bool,
 }
 
 impl Batch {
+    /// A batch of which even a crash cannot leave a part.
+    pub fn one_record() -> Self {
+        Self { one_record: true, ..Self::default() }
+    }
+
     pub fn push(&mut self, target: &Target, lines: Lines, bytes: &[u8]) {
         let Target { path, ref key } = *target;
         let (before, name, after) = (&path[..key.start], &path[key.clone()], &path[key.end..]);
@@ -164,7 +170,7 @@ impl Batch {
     fn count(&mut self, lines: Lines, weight: usize) {
         self.lines += lines;
         self.weight += weight + 8;
-        if self.weight >= RECORD_BYTES {
+        if self.weight >= RECORD_BYTES && !self.one_record {
             self.close_record();
         }
     }

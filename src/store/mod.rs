@@ -40,6 +40,30 @@ pub trait Archive: Store {
     fn remove(&self, path: &str) -> Result<()>;
 }
 
+/// Gives `visit` each whole line of a file from `offset` on, without its line end.
+pub fn each_line<E: From<Error>>(
+    store: &dyn Archive,
+    path: &str,
+    mut offset: u64,
+    mut visit: impl FnMut(&[u8]) -> std::result::Result<(), E>,
+) -> std::result::Result<(), E> {
+    let mut len = 4 << 20;
+    loop {
+        let bytes = store.read(path, offset, len)?;
+        let mut start = 0;
+        for end in memchr::memchr_iter(b'\n', &bytes) {
+            let line = &bytes[std::mem::replace(&mut start, end + 1)..end];
+            visit(line.strip_suffix(b"\r").unwrap_or(line))?;
+        }
+        // What follows the last line end is still being written.
+        if bytes.len() < len {
+            return Ok(());
+        }
+        offset += start as u64;
+        len *= if start == 0 { 2 } else { 1 };
+    }
+}
+
 /// How much may be under way at once.
 #[derive(Clone, Copy)]
 pub struct Capacity {

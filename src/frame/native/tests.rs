@@ -140,7 +140,7 @@ proptest! {
     #[test]
     fn a_directory_name_stays_under_the_root_and_gives_its_id_back(id in "[a-z0-9é][ -~é]{0,30}") {
         let mut name = Vec::new();
-        id::write_directory(&id, &mut name);
+        id::write_directory(id.as_bytes(), &mut name);
         prop_assert!(!name.contains(&b'/') && !name.contains(&b':') && !b"._".contains(&name[0]));
         prop_assert_eq!(percent_encoding::percent_decode(&name).decode_utf8().unwrap(), id);
     }

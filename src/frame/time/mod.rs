@@ -15,7 +15,7 @@ use super::Reason;
 pub const MAX_OFFSET_SECONDS: i64 = 24 * 3600;
 
 /// How to read a date that does not begin with its year.
-#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Eq, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub enum DateOrder {
     /// Refuse it.
@@ -51,6 +51,12 @@ pub struct Clock<'a> {
 }
 
 impl Clock<'_> {
+    /// The time of receipt. Its digits go in `buffer`.
+    pub fn now<'a>(&self, buffer: &'a mut Vec<u8>) -> Stamp<'a> {
+        *buffer = self.now_ms.to_string().into();
+        Stamp::from_count(buffer, 3, self.rules.zone).expect("the present")
+    }
+
     pub fn check(&self, time: &Stamp) -> Result<(), Reason> {
         let latest = (self.now_ms / 1000).saturating_add(self.rules.max_ahead.as_secs());
         let latest = i64::try_from(latest).unwrap_or(i64::MAX);
@@ -93,6 +99,68 @@ pub struct Stamp<'a> {
 impl<'a> Stamp<'a> {
     pub fn parse(field: &'a [u8], rules: &Rules) -> Result<Self, Reason> {
         spelling::parse(field, rules)
+    }
+
+    /// Midnight of a date with no time of day.
+    pub fn parse_day(field: &[u8], rules: &Rules) -> Result<Self, Reason> {
+        spelling::day(field, rules).map(Self::midnight)
+    }
+
+    pub fn midnight(date: Date) -> Self {
+        Self { local: date.into(), fraction: [b"", b""], offset: Offset::Unstated }
+    }
+
+    /// Reads a strftime `format`, which may lack the offset or the time of day.
+    pub fn parse_as(field: &[u8], format: &str, buffer: &'a mut Vec<u8>) -> Result<Self, Reason> {
+        let text = std::str::from_utf8(field).map_err(|_| Reason::TimeFormat)?.trim();
+        let spelled =
+            DateTime::parse_from_str(text, format).map(|time| format!("{time:?}")).or_else(|_| {
+                let has_hour = ["%H", "%I", "%T", "%R"].iter().any(|item| format.contains(item));
+                let day = |error| {
+                    if has_hour {
+                        Err(error)
+                    } else {
+                        Date::parse_from_str(text, format).map(Into::into)
+                    }
+                };
+                NaiveDateTime::parse_from_str(text, format)
+                    .or_else(day)
+                    .map(|time| format!("{time:?}"))
+            });
+        *buffer = spelled.map_err(|_| Reason::TimeFormat)?.into();
+        Self::parse(buffer, &Rules::default())
+    }
+
+    /// A Unix time as digits, of which the last `decimals` are a fraction of a second.
+    pub fn from_count(digits: &'a [u8], decimals: usize, zone: Zone) -> Option<Self> {
+        let (seconds, fraction) = digits.split_at(digits.len().checked_sub(decimals)?);
+        let valid = seconds.len() <= 11 && digits.iter().all(u8::is_ascii_digit);
+        let stamp = Self::from_unix(valid.then(|| spelling::number(seconds))? as i64, zone)?;
+        Some(Self { fraction: [fraction, b""], ..stamp })
+    }
+
+    /// The start of this day's `hour`th hour. A day on which the clocks change has 23 or 25.
+    pub fn start_of_hour(&self, hour: u8, zone: Zone) -> Option<Stamp<'static>> {
+        let since_midnight = i64::from(hour.checked_sub(1)?) * 3600;
+        let start = Stamp::from_unix(
+            Stamp::midnight(self.date()).unix_seconds(zone) + since_midnight,
+            zone,
+        )?;
+        // With no zone set, nothing says that these are hours of UTC.
+        let offset = if start.offset == Offset::Utc { Offset::Unstated } else { start.offset };
+        (start.date() == self.date()).then_some(Stamp { offset, ..start })
+    }
+
+    pub fn date(&self) -> Date {
+        self.local.date()
+    }
+
+    pub fn hour(&self) -> [u8; 2] {
+        two_digits(self.local.hour())
+    }
+
+    pub fn whole_seconds(&self) -> Stamp<'static> {
+        Stamp { local: self.local, fraction: [b"", b""], offset: self.offset }
     }
 
     /// The wall-clock time of an instant in `zone`, with its offset.
@@ -169,4 +237,9 @@ fn two_digits(number: u32) -> [u8; 2] {
 /// An instant of the gateway's own, in UTC to the millisecond.
 pub fn spell_ms(unix_ms: u64) -> String {
     humantime::format_rfc3339_millis(UNIX_EPOCH + Duration::from_millis(unix_ms)).to_string()
+}
+
+/// The reverse of [`spell_ms`].
+pub fn parse_ms(text: &str) -> Option<u64> {
+    Some(humantime::parse_rfc3339(text).ok()?.duration_since(UNIX_EPOCH).ok()?.as_millis() as u64)
 }

@@ -19,6 +19,13 @@ pub fn parse<'a>(field: &'a [u8], rules: &Rules) -> Result<Stamp<'a>, Reason> {
     text.time_on(date).filter(|_| text.0.is_empty()).ok_or(Reason::Time)
 }
 
+pub fn day(field: &[u8], rules: &Rules) -> Result<NaiveDate, Reason> {
+    let mut text = Cursor(field);
+    let date = text.date(rules.date_order)?;
+    // A spreadsheet may add midnight to a date.
+    text.0.iter().all(|byte| b"T 0:.".contains(byte)).then_some(date).ok_or(Reason::Time)
+}
+
 fn unix<'a>(field: &'a [u8], rules: &Rules) -> Option<Stamp<'a>> {
     let mut text = Cursor(field);
     let (whole, fraction) = (text.digits(), text.fraction());
@@ -31,7 +38,7 @@ fn unix<'a>(field: &'a [u8], rules: &Rules) -> Option<Stamp<'a>> {
     Some(Stamp { fraction: [millis, fraction], ..stamp })
 }
 
-fn number(digits: &[u8]) -> u64 {
+pub fn number(digits: &[u8]) -> u64 {
     digits.iter().fold(0, |sum, digit| sum * 10 + u64::from(digit - b'0'))
 }
 

@@ -1,0 +1,137 @@
+//! The streams of a config, checked against each other.
+
+use super::{Config, Error};
+use crate::format::template::Template;
+use crate::format::{Format, Kind, StreamSettings};
+use crate::store::Root;
+
+/// Where a URL's path gives the id.
+const SOURCE_IN_PATH: &str = "/{source}";
+
+pub struct Route {
+    pub name: String,
+    /// Without a final `/` or `/{source}`.
+    pub path: String,
+    pub source_in_path: bool,
+    pub root: Root,
+    pub template: Template,
+    pub status: u16,
+    pub format: Format,
+}
+
+impl Route {
+    pub fn new(config: &Config, settings: &StreamSettings) -> Result<Self, String> {
+        let format = Format::new(settings, config.rules())?;
+        let path = settings.path.clone().unwrap_or(format!("/{}", settings.name));
+        let (path, source_in_path) =
+            path.strip_suffix(SOURCE_IN_PATH).map_or((&*path, false), |path| (path, true));
+        if path.parse::<hyper::Uri>().map_or(true, |uri| uri.path() != path)
+            || !path.starts_with('/')
+            || path.contains('{')
+        {
+            return Err("path: expected a URL's path, such as /heat or /heat/{source}".into());
+        }
+        let status = settings.status.unwrap_or(if format.kind == Kind::Influx { 204 } else { 200 });
+        if !matches!(status, 200 | 201 | 202 | 204) {
+            return Err("status: expected 200, 201, 202 or 204".into());
+        }
+        let shape = format.kind.shape();
+        let shared = config.template.as_deref().filter(|_| shape == Kind::Native.shape());
+        let template = settings.template.as_deref().or(shared).unwrap_or(shape.default_template());
+        Ok(Self {
+            name: settings.name.clone(),
+            path: path.trim_end_matches('/').into(),
+            source_in_path,
+            root: settings.root.clone().unwrap_or(config.root.clone()),
+            template: Template::new(template, config.instance.as_deref())
+                .map_err(|why| format!("template: {why}"))?,
+            status,
+            format,
+        })
+    }
+
+    /// `None` if the path is another's; otherwise the id in it, still percent-encoded.
+    #[inline]
+    pub fn matches<'a>(&self, path: &'a str) -> Option<Option<&'a str>> {
+        match path.strip_prefix(&self.path)?.trim_end_matches('/') {
+            "" => Some(None),
+            rest => rest.strip_prefix('/').filter(|_| self.source_in_path).map(Some),
+        }
+    }
+
+    fn conflict(&self, other: &Self) -> Option<&'static str> {
+        let inside = |a: &Root, b: &Root| {
+            a.to_string().starts_with(&format!("{}/", b.to_string().trim_end_matches('/')))
+        };
+        if self.name == other.name {
+            Some("they have the same name")
+        } else if self.matches(&other.path).is_some() || other.matches(&self.path).is_some() {
+            Some("a URL could mean either; change a path")
+        } else if self.root != other.root
+            && (inside(&self.root, &other.root) || inside(&other.root, &self.root))
+        {
+            Some(
+                "one root is inside the other, so a file could have two writers; share a root, and begin a template with the directory",
+            )
+        } else if self.root == other.root
+            && self.format.kind.shape() != other.format.kind.shape()
+            && self.template.may_meet(&other.template)
+        {
+            Some("they could write different kinds of line to one file; change a template or root")
+        } else {
+            None
+        }
+    }
+}
+
+impl Config {
+    /// `/raw-data` first, then each `[[stream]]`.
+    pub fn routes(&self) -> Result<Vec<Route>, Error> {
+        let raw = StreamSettings {
+            name: "raw".into(),
+            path: Some("/raw-data".into()),
+            ..StreamSettings::default()
+        };
+        let mut routes = vec![Route::new(self, &raw).map_err(Error)?];
+        for stream in &self.stream {
+            let (settings, line) = (stream.get_ref(), self.line_of(stream.span().start));
+            let fail = |why| Error(format!("config line {line}: stream {}: {why}", settings.name));
+            if settings.name.is_empty() {
+                return Err(Error(format!("config line {line}: stream: name is missing")));
+            }
+            let route = Route::new(self, settings).map_err(fail)?;
+            if let Some((other, why)) =
+                routes.iter().find_map(|other| Some((other, route.conflict(other)?)))
+            {
+                return Err(fail(format!("it clashes with the stream {}: {why}", other.name)));
+            }
+            routes.push(route);
+        }
+        Ok(routes)
+    }
+
+    /// Every root that takes frames, `root` first.
+    pub fn roots(&self) -> Vec<Root> {
+        let mut roots = vec![self.root.clone()];
+        for root in self.stream.iter().filter_map(|stream| stream.get_ref().root.as_ref()) {
+            if !roots.contains(root) {
+                roots.push(root.clone());
+            }
+        }
+        roots
+    }
+
+    fn line_of(&self, offset: usize) -> usize {
+        self.line_ends.0.partition_point(|&end| end < offset) + 1
+    }
+}
+
+/// Where the lines of the config's file end. It is no setting, so any two are equal.
+#[derive(Clone, Debug, Default)]
+pub struct LineEnds(pub(super) Vec<usize>);
+
+impl PartialEq for LineEnds {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}

@@ -1,0 +1,120 @@
+//! Delimited text, with columns known by their names in a header or by their numbers.
+
+use super::Context;
+use super::mapping::{Fields, Mapping};
+use crate::frame::native::field;
+use crate::frame::{Reason, text};
+
+/// In the order in which they are believed: a decimal comma or a space may be inside a field.
+const SEPARATORS: [u8; 5] = [b'\t', b';', b',', b'|', b' '];
+/// How far down a header is looked for.
+const TITLE_LINES: usize = 100;
+
+pub struct Table {
+    /// The column of each of the mapping's fields; `None` if a name was not found.
+    columns: Option<Vec<usize>>,
+    header: Option<Header>,
+}
+
+struct Header {
+    line: Vec<u8>,
+    separator: u8,
+    width: usize,
+}
+
+fn number(field: &str) -> Option<usize> {
+    field.parse::<usize>().ok()?.checked_sub(1)
+}
+
+fn split<'a>(line: &'a [u8], separator: u8, cells: &mut Vec<&'a [u8]>) {
+    cells.clear();
+    let mut rest = Some(line);
+    while let Some(text) = rest {
+        let cell;
+        (cell, rest) = field(if separator == b' ' { text::trim(text) } else { text }, separator);
+        cells.push(cell);
+    }
+}
+
+fn width(cells: &[&[u8]]) -> usize {
+    cells.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1)
+}
+
+/// The first of the separators that stands outside quotes.
+fn guess_separator(line: &[u8]) -> u8 {
+    let outside = |separator| {
+        text::trim(line).split(|&byte| byte == b'"').step_by(2).any(|part| part.contains(separator))
+    };
+    SEPARATORS.iter().find(|&separator| outside(separator)).copied().unwrap_or(b',')
+}
+
+impl Table {
+    /// Looks for the header in `body`, and then in `context`. Leaves there the one that it found, or
+    /// the likeliest, with which a reject can be read once the names are put right.
+    pub fn find(mapping: &Mapping, body: &[u8], context: &mut Context) -> Self {
+        if let Some(columns) = mapping.fields.iter().map(|field| number(field)).collect() {
+            return Self { columns: Some(columns), header: None };
+        }
+        let (known, mut cells) = (context.header.take(), Vec::new());
+        let top =
+            text::lines(body).take(TITLE_LINES).filter(|line| line.len() <= text::MAX_LINE_BYTES);
+        let (mut table, mut likeliest) = (Self { columns: None, header: None }, (0, &b""[..]));
+        'lines: for line in top.chain(known.as_ref().map(String::as_bytes)) {
+            for separator in
+                mapping.separator.map_or(SEPARATORS.to_vec(), |separator| vec![separator])
+            {
+                split(line, separator, &mut cells);
+                let named = |name: &String| {
+                    let same = |cell: &&[u8]| {
+                        String::from_utf8_lossy(cell).to_lowercase() == name.to_lowercase()
+                    };
+                    number(name).or_else(|| cells.iter().position(same))
+                };
+                table.columns = mapping.fields.iter().map(named).collect();
+                if table.columns.is_some() {
+                    table.header = Some(Header {
+                        line: text::trim(line).into(),
+                        separator,
+                        width: width(&cells),
+                    });
+                    likeliest = (usize::MAX, line);
+                    break 'lines;
+                } else if separator != b' ' && width(&cells) > likeliest.0 {
+                    likeliest = (width(&cells), line);
+                }
+            }
+        }
+        let found = String::from_utf8_lossy(text::trim(likeliest.1)).into_owned();
+        context.header = if table.header.is_some() { Some(found) } else { known.or(Some(found)) };
+        table
+    }
+
+    /// Fills `fields` from `line`, and gives its separator; `None` for the header itself.
+    pub fn pick<'a>(
+        &self,
+        mapping: &Mapping,
+        line: &'a [u8],
+        cells: &mut Vec<&'a [u8]>,
+        fields: &mut Fields<'a>,
+    ) -> Result<Option<u8>, Reason> {
+        let (columns, header) =
+            (self.columns.as_ref().ok_or(Reason::NoHeader)?, self.header.as_ref());
+        if header.is_some_and(|header| header.line == text::trim(line)) {
+            return Ok(None);
+        }
+        let separator = header
+            .map(|header| header.separator)
+            .or(mapping.separator)
+            .unwrap_or_else(|| guess_separator(line));
+        split(line, separator, cells);
+        // A row that is too long has shifted its columns, and one that is too short may be torn.
+        if header.is_some_and(|header| width(cells) > header.width || cells.len() < header.width) {
+            return Err(Reason::Columns);
+        }
+        fields.clear();
+        for &column in columns {
+            fields.push(Some((*cells.get(column).ok_or(Reason::Columns)?).into()));
+        }
+        Ok(Some(separator))
+    }
+}

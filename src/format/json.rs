@@ -1,0 +1,184 @@
+//! JSON as one object, an array or lines, and the fields at given pointers. A number stays text.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use serde::de::{DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
+
+use super::mapping::Fields;
+use crate::frame::{Reason, text};
+
+/// A value, or what is left of a line on which none begins.
+pub struct Unit<'a> {
+    pub line: u64,
+    pub text: &'a [u8],
+    pub value: Result<&'a str, Reason>,
+    /// Where in the body it ends.
+    pub end: usize,
+}
+
+pub struct Units<'a> {
+    body: &'a [u8],
+    at: usize,
+    line: u64,
+    /// After a broken value, each must end on its line. Looking further every time would be quadratic.
+    line_end: Option<usize>,
+}
+
+impl<'a> Units<'a> {
+    pub fn new(body: &'a [u8]) -> Self {
+        Self { body, at: 0, line: 1, line_end: None }
+    }
+}
+
+impl<'a> Iterator for Units<'a> {
+    type Item = Unit<'a>;
+
+    fn next(&mut self) -> Option<Unit<'a>> {
+        let mut rest = &self.body[self.at..];
+        // An array's brackets and commas only separate, so any piece of one can be read by itself.
+        while let [byte @ (b'\n' | b'\r' | b'[' | b']' | b','), after @ ..] = text::trim_start(rest)
+        {
+            self.line += u64::from(*byte == b'\n');
+            rest = after;
+        }
+        let rest = Some(text::trim_start(rest)).filter(|rest| !rest.is_empty())?;
+        let start = self.body.len() - rest.len();
+        let reach = match &mut self.line_end {
+            None => rest,
+            Some(end) => {
+                if *end <= start {
+                    *end = start + text::line(rest).0.len();
+                }
+                &self.body[start..*end]
+            }
+        };
+        let mut values = serde_json::Deserializer::from_slice(reach).into_iter::<&RawValue>();
+        let (text, value) = match values.next() {
+            Some(Ok(value)) if rest[0] == b'{' => {
+                let fits = value.get().len() <= text::MAX_LINE_BYTES;
+                (value.get().as_bytes(), if fits { Ok(value.get()) } else { Err(Reason::TooLong) })
+            }
+            _ => (text::line(rest).0, Err(Reason::Json)),
+        };
+        if value == Err(Reason::Json) {
+            self.line_end = Some(0);
+        }
+        let line = self.line;
+        self.line += memchr::memchr_iter(b'\n', text).count() as u64;
+        self.at = start + text.len();
+        Some(Unit { line, text, value, end: self.at })
+    }
+}
+
+/// A tree of JSON pointers (RFC 6901), so that one pass over a value finds them all.
+#[derive(Default)]
+pub struct Pointers {
+    count: usize,
+    root: Node,
+}
+
+#[derive(Default)]
+struct Node {
+    /// The pointer that ends here.
+    place: Option<usize>,
+    children: Vec<(String, Node)>,
+}
+
+impl Pointers {
+    pub fn new(pointers: &[String]) -> Result<Self, String> {
+        let mut root = Node::default();
+        for (place, pointer) in pointers.iter().enumerate() {
+            let path = pointer.strip_prefix('/').ok_or(format!(
+                "{pointer} is no JSON pointer; try /{}",
+                pointer.replace('.', "/")
+            ))?;
+            let mut node = &mut root;
+            for key in path.split('/').map(|key| key.replace("~1", "/").replace("~0", "~")) {
+                let index =
+                    node.children.iter().position(|(known, _)| *known == key).unwrap_or_else(
+                        || {
+                            node.children.push((key, Node::default()));
+                            node.children.len() - 1
+                        },
+                    );
+                node = &mut node.children[index].1;
+            }
+            node.place = Some(place);
+        }
+        Ok(Self { count: pointers.len(), root })
+    }
+
+    /// A string is unquoted, `null` is empty, and anything else is its own text.
+    pub fn pick<'a>(&self, object: &'a str, fields: &mut Fields<'a>) -> Result<(), Reason> {
+        fields.clear();
+        fields.resize(self.count, None);
+        Walk(&self.root, fields).descend(object).map_err(|_| Reason::Json)
+    }
+}
+
+#[derive(Deserialize)]
+struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
+
+struct Walk<'w, 'a>(&'w Node, &'w mut Fields<'a>);
+
+impl<'a> Walk<'_, 'a> {
+    fn descend(self, value: &'a str) -> serde_json::Result<()> {
+        match !self.0.children.is_empty() && value.starts_with(['{', '[']) {
+            true => serde_json::Deserializer::from_str(value).deserialize_any(self),
+            false => Ok(()),
+        }
+    }
+}
+
+impl<'a> DeserializeSeed<'a> for Walk<'_, 'a> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'a>>(self, input: D) -> Result<(), D::Error> {
+        let (value, failed) = (<&RawValue>::deserialize(input)?.get(), serde::de::Error::custom);
+        if let Some(place) = self.0.place {
+            self.1[place] = Some(match value.as_bytes() {
+                b"null" => Cow::default(),
+                [b'"', inner @ .., b'"'] if !inner.contains(&b'\\') => inner.into(),
+                [b'"', ..] => {
+                    serde_json::from_str::<String>(value).map_err(failed)?.into_bytes().into()
+                }
+                other => other.into(),
+            });
+        }
+        self.descend(value).map_err(failed)
+    }
+}
+
+impl<'a> Visitor<'a> for Walk<'_, 'a> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("an object or array")
+    }
+
+    fn visit_map<A: MapAccess<'a>>(self, mut map: A) -> Result<(), A::Error> {
+        while let Some(Text(key)) = map.next_key()? {
+            match self.0.children.iter().find(|(name, _)| *name == key) {
+                Some((_, child)) => map.next_value_seed(Walk(child, self.1))?,
+                None => _ = map.next_value::<IgnoredAny>()?,
+            }
+        }
+        Ok(())
+    }
+
+    fn visit_seq<A: SeqAccess<'a>>(self, mut items: A) -> Result<(), A::Error> {
+        for index in 0usize.. {
+            let item = match self.0.children.iter().find(|(name, _)| name.parse() == Ok(index)) {
+                Some((_, child)) => items.next_element_seed(Walk(child, self.1))?,
+                None => items.next_element::<IgnoredAny>()?.map(drop),
+            };
+            if item.is_none() {
+                break;
+            }
+        }
+        Ok(())
+    }
+}

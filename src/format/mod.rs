@@ -1,0 +1,132 @@
+//! Reads a body in any format into the lines to store. The gateway, `send` and replay all use this.
+//! No I/O.
+
+mod access_log;
+mod delimited;
+mod influx;
+pub mod json;
+mod mapping;
+mod query;
+mod records;
+mod settings;
+pub mod template;
+
+pub use self::access_log::Hit;
+use self::mapping::Mapping;
+pub use self::query::{SECRET_PARAMETERS, parameter};
+pub use self::records::Records;
+pub use self::settings::{Kind, Shape, StreamSettings};
+pub use crate::frame::reject::Context;
+use crate::frame::time::{Clock, Rules};
+use crate::frame::{Reason, native, text};
+
+/// Takes each unit of a body: a line, or a JSON value. A unit is stored whole or not at all.
+pub trait Sink {
+    /// No records means that the unit is left out on purpose. Returning `false` ends the reading.
+    fn unit(
+        &mut self,
+        line: u64,
+        original: &[u8],
+        context: &Context,
+        outcome: Result<&Records, Reason>,
+    ) -> bool;
+
+    /// May take native lines off the front of `text` by a faster way, and says how many.
+    fn take_clean(&mut self, _text: &mut &[u8]) -> u64 {
+        0
+    }
+}
+
+pub struct Format {
+    pub kind: Kind,
+    pub rules: Rules,
+    mapping: Mapping,
+    pointers: json::Pointers,
+}
+
+impl Format {
+    /// `rules` apply where the settings have none of their own.
+    pub fn new(settings: &StreamSettings, rules: Rules) -> Result<Self, String> {
+        let zone = settings.timezone.unwrap_or(rules.zone);
+        let rules =
+            Rules { zone, date_order: settings.date_order.unwrap_or(rules.date_order), ..rules };
+        let (kind, mapping) = (settings.kind(), Mapping::new(settings)?);
+        let by_pointer = matches!(kind, Kind::Json | Kind::Events);
+        let pointers = json::Pointers::new(if by_pointer { &mapping.fields } else { &[] })?;
+        Ok(Self { kind, rules, mapping, pointers })
+    }
+
+    /// `records` is only a buffer. The header that is found is left in `context`.
+    pub fn read(
+        &self,
+        body: &[u8],
+        now_ms: u64,
+        context: &mut Context,
+        records: &mut Records,
+        sink: &mut impl Sink,
+    ) {
+        let (body, mapping) = (text::utf8(body), &self.mapping);
+        let clock = &Clock { rules: &self.rules, now_ms };
+        let table =
+            (self.kind == Kind::Delimited).then(|| delimited::Table::find(mapping, &body, context));
+        let (context, mut fields) = (&*context, Vec::new());
+        if matches!(self.kind, Kind::Json | Kind::Events) {
+            for unit in json::Units::new(&body) {
+                records.clear();
+                let outcome = unit
+                    .value
+                    .and_then(|value| self.pointers.pick(value, &mut fields))
+                    .and_then(|()| match self.kind {
+                        Kind::Events => mapping.event(&fields, unit.text, context, clock, records),
+                        _ => mapping.frames(&fields, None, context, clock, records),
+                    });
+                if !sink.unit(unit.line, unit.text, context, outcome.map(|()| &*records)) {
+                    return;
+                }
+            }
+            return;
+        }
+        let (mut rest, mut number, mut cells) = (&body[..], 0, Vec::new());
+        loop {
+            number += sink.take_clean(&mut rest) + 1;
+            if rest.is_empty() {
+                return;
+            }
+            let line;
+            (line, rest) = text::line(rest);
+            if text::is_blank(line) {
+                continue;
+            }
+            records.clear();
+            let public = (self.kind == Kind::Query).then(|| query::without_secrets(line));
+            let outcome = match (self.kind, &table) {
+                _ if line.len() > text::MAX_LINE_BYTES => Err(Reason::TooLong),
+                (_, Some(table)) => {
+                    table.pick(mapping, line, &mut cells, &mut fields).and_then(|separator| {
+                        separator.map_or(Ok(()), |separator| {
+                            mapping.frames(&fields, Some(separator), context, clock, records)
+                        })
+                    })
+                }
+                (Kind::Query, _) => {
+                    query::pick(mapping, line, &mut fields);
+                    mapping.frames(&fields, None, context, clock, records)
+                }
+                (Kind::Influx, _) => influx::read(mapping, line, context, clock, records),
+                (Kind::AccessLog, _) => access_log::read(line, clock, records),
+                _ => native::parse(line, clock).map(|frame| records.frame(&frame)),
+            };
+            if !sink.unit(
+                number,
+                public.as_deref().unwrap_or(line),
+                context,
+                outcome.map(|()| &*records),
+            ) {
+                return;
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;
