@@ -34,7 +34,7 @@ pub fn frames(input: &[u8]) {
         assert_eq!(stored, again);
         if let Some(clean) = clean {
             let mut directory = Vec::new();
-            id::write_directory(frame.id, &mut directory);
+            id::write_directory(frame.id.as_bytes(), &mut directory);
             assert_eq!(
                 (clean.line, &line[..clean.id_len], clean.rest),
                 (content, &directory[..], rest)

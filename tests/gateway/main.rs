@@ -5,11 +5,14 @@ mod crowding;
 mod delivery;
 mod journal;
 mod ownership;
+mod replay;
 mod requests;
+mod send;
 mod service;
 mod settings;
 mod slow;
 mod store_faults;
+mod streams;
 #[path = "../support/mod.rs"]
 mod support;
 mod tls;
