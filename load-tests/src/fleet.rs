@@ -31,6 +31,18 @@ pub enum Format {
     Rejects,
     /// InfluxDB line protocol, in seconds
     LineProtocol,
+    /// Semicolons, a day-first date and a time, and a decimal comma
+    Delimited,
+    /// A JSON object a line
+    Json,
+    /// The same as VictoriaMetrics imports it
+    VictoriaJson,
+    /// The same as `json`, to be stored whole
+    Events,
+    /// Parameters, as a form
+    Query,
+    /// The common log format
+    AccessLog,
 }
 
 pub struct Fleet {
@@ -99,7 +111,27 @@ impl Fleet {
     }
 
     pub fn directory(&self, source: u64) -> String {
-        format!("{}/{DAY}", self.id(source).replace(':', "%3A"))
+        format!("{}{}/{DAY}", self.id(source).replace(':', "%3A"), self.suffix())
+    }
+
+    /// What the gateway adds to an id.
+    fn suffix(&self) -> &'static str {
+        if self.format == Format::LineProtocol { ".energy" } else { "" }
+    }
+
+    /// [`Self::recognise`] for the formats whose lines are stored as they are sent, and end with their tick.
+    fn recognise_whole(&self, line: &[u8]) -> Option<Reading> {
+        let text = std::str::from_utf8(line).ok()?;
+        let source = text
+            .trim_start_matches(r#"{"id":""#)
+            .get(..7)?
+            .parse::<u64>()
+            .ok()?
+            .checked_sub(FIRST_ID)?;
+        let tick = text.rsplit([' ', ':']).next()?.replace(['.', '}', '\n'], "").parse().ok()?;
+        let (number, mut sent) = (self.number((source, tick))?, Vec::new());
+        self.write(number..number + 1, &mut sent);
+        (sent == line).then_some((source, tick))
     }
 
     /// Appends the frames of `numbers` as they are sent.
@@ -114,6 +146,9 @@ impl Fleet {
             out.extend_from_slice(match self.format {
                 Format::Untidy => b"\"",
                 Format::LineProtocol => b"energy,source=",
+                Format::Json | Format::Events => br#"{"id":""#,
+                Format::VictoriaJson => br#"{"metric":{"__name__":"energy","source":""#,
+                Format::Query => b"id=",
                 _ => b"",
             });
             out.extend_from_slice(self.id(source).as_bytes());
@@ -123,13 +158,26 @@ impl Fleet {
 
     fn write_after_id(&self, tick: u64, out: &mut Vec<u8>) {
         let (whole, tenth, time) = (tick / 10, tick % 10, clock(tick));
-        let time = std::str::from_utf8(&time).expect("digits");
+        let (time, unix) =
+            (std::str::from_utf8(&time).expect("digits"), MIDNIGHT_UNIX + tick % 86_400);
         match self.format {
             Format::Native => writeln!(out, ",2013-04-26T{time},{whole}.{tenth}"),
             Format::Untidy => writeln!(out, "\"; 2013/04/26 {time}.000 ; \"{whole},{tenth}\"\r"),
+            Format::Delimited => writeln!(out, ";26/04/2013;{time};{whole},{tenth}"),
+            Format::Json | Format::Events => {
+                writeln!(out, r#"","ms":{unix}000,"value":{whole}.{tenth}}}"#)
+            }
+            Format::VictoriaJson => {
+                writeln!(out, r#""}},"values":[{whole}.{tenth}],"timestamps":[{unix}000]}}"#)
+            }
+            Format::Query => writeln!(out, "&t={unix}&v={whole}.{tenth}"),
+            Format::AccessLog => writeln!(
+                out,
+                r#" - - [26/Apr/2013:{time} +0000] "GET /a/b.gif HTTP/1.0" 200 {tick}"#
+            ),
             Format::Rejects => writeln!(out, ",1970-01-01T{time},{whole}.{tenth}"),
             Format::LineProtocol => {
-                writeln!(out, " value={whole}.{tenth} {}", MIDNIGHT_UNIX + tick % 86_400)
+                writeln!(out, " value={whole}.{tenth} {unix}")
             }
         }
         .expect("writing to memory");
@@ -137,10 +185,17 @@ impl Fleet {
 
     /// The reading that a stored line is, to the byte, if it is one of this fleet's.
     pub fn recognise(&self, line: &[u8]) -> Option<Reading> {
+        if matches!(self.format, Format::Events | Format::AccessLog) {
+            return self.recognise_whole(line);
+        }
         let number = |digits: &[u8]| std::str::from_utf8(digits).ok()?.parse::<u64>().ok();
         let source = number(line.get(..7)?)?.checked_sub(FIRST_ID)?;
         let rest = line.strip_prefix(self.ids.get(source as usize)?.as_bytes())?;
+        let rest = rest.strip_prefix(self.suffix().as_bytes())?;
         let (time, rest) = rest.strip_prefix(b",2013-04-26T")?.split_at_checked(8)?;
+        let in_unix_time =
+            matches!(self.format, Format::LineProtocol | Format::Json | Format::Query);
+        let rest = if in_unix_time { rest.strip_prefix(b"Z")? } else { rest };
         let [b',', whole @ .., b'.', tenth @ b'0'..=b'9', b'\r', b'\n'] = rest else { return None };
         let tick = number(whole)?.checked_mul(10)? + u64::from(tenth - b'0');
         (time == clock(tick)).then_some((source, tick))

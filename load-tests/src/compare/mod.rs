@@ -2,6 +2,7 @@
 
 mod chart;
 mod flume;
+mod formats;
 mod hdfs;
 mod local;
 mod report;
@@ -26,6 +27,7 @@ const REPOSITORY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 pub enum Group {
     Peers,
     Latency,
+    Formats,
     Shapes,
     Million,
     Hdfs,
@@ -36,6 +38,7 @@ impl Group {
     fn title(self) -> &'static str {
         match self {
             Self::Peers | Self::Latency => "Against the peers",
+            Self::Formats => "Formats, 1,000 records a POST",
             Self::Shapes | Self::Million => "Other loads",
             Self::Hdfs | Self::Flume => "On HDFS",
         }
@@ -131,6 +134,7 @@ pub async fn run(options: Options) -> Result<()> {
         let outcome = match group {
             Group::Peers => local::peers(&mut bench).await,
             Group::Latency => local::latency(&mut bench).await,
+            Group::Formats => formats::run(&mut bench).await,
             Group::Shapes => local::shapes(&mut bench).await,
             Group::Million => local::million(&mut bench).await,
             Group::Hdfs => hdfs::run(&mut bench).await,

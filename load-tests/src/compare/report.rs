@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
 
+use super::formats::{JSON, LINE_PROTOCOL};
 use super::hdfs::{
     BARE, EARLY, EXTENDING, FILES_PER_SECOND, GROWING, LATE, MS_PER_BATCH, SUSTAINED, TEXTBOOK,
 };
@@ -23,6 +24,8 @@ const TARGETS: &[(&str, &str, &str, &str, &str)] = &[
     (BATCH, PER_CPU_SECOND, GATEWAY, VICTORIA, "≥ 4"),
     (SINGLE, PER_CPU_SECOND, SYNC, INFLUX, "≥ 5"),
     (SINGLE, PER_CPU_SECOND, TOKENS, GATEWAY, "≥ 0.95"),
+    (JSON, PER_CPU_SECOND, GATEWAY, VICTORIA, "≥ 2"),
+    (LINE_PROTOCOL, PER_CPU_SECOND, GATEWAY, VICTORIA, "≥ 2"),
     (LATENCY, P99, GATEWAY, VICTORIA, "≤ 1"),
     (LATENCY, P99, DOWN, GATEWAY, "≤ 1"),
     (SUSTAINED, PER_SECOND, GATEWAY, TEXTBOOK, "≥ 1,000"),

@@ -152,8 +152,10 @@ impl Server {
     pub fn url(&self, format: Format) -> Url {
         self.base.at(match (&self.kind, format) {
             (Kind::Influx | Kind::Victoria, Format::LineProtocol) => "/write?db=meters&precision=s",
+            (Kind::Victoria, Format::VictoriaJson) => "/api/v1/import",
             (Kind::Victoria, _) => "/api/v1/import/csv?format=1:label:source,2:time:custom:2006-01-02T15:04:05,3:metric:energy",
-            _ => "/raw-data",
+            (_, Format::Native | Format::Untidy | Format::Rejects) => "/raw-data",
+            _ => "/stream?precision=s",
         })
     }
 
