@@ -1,6 +1,7 @@
 //! The gateway on a local store. Those that are not ignored need only Rust.
 
 mod access;
+mod alerts;
 mod crowding;
 mod delivery;
 mod journal;

@@ -1,0 +1,139 @@
+# Unit tests of alerts.yml: `promtool test rules systemd/alerts.test.yml`.
+rule_files: [alerts.yml]
+evaluation_interval: 1m
+tests:
+  - name: down, or never scraped
+    interval: 1m
+    input_series:
+      - {series: 'up{job="metergate"}', values: _x4 1x4 0x5}
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="MetergateDown", alertstate="firing"}) or vector(0)
+        eval_time: 2m
+        exp_samples: [{value: 1}]
+      - expr: count(ALERTS{alertname="MetergateDown", alertstate="firing"}) or vector(0)
+        eval_time: 7m
+        exp_samples: [{value: 0}]
+      - expr: count(ALERTS{alertname="MetergateDown", alertstate="firing"}) or vector(0)
+        eval_time: 12m
+        exp_samples: [{value: 1}]
+  - name: not ready, or answering 503
+    interval: 1m
+    input_series:
+      - {series: 'metergate_ready{instance="a"}', values: 1x4 0x10}
+      - {series: 'metergate_requests_total{instance="b", status="503"}', values: 0x4 1+1x10}
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="MetergateRefusing", alertstate="firing"}) or vector(0)
+        eval_time: 4m
+        exp_samples: [{value: 0}]
+      - expr: count(ALERTS{alertname="MetergateRefusing", alertstate="firing"}) or vector(0)
+        eval_time: 8m
+        exp_samples: [{value: 2}]
+  - name: an outage of the store
+    interval: 1m
+    input_series:
+      - {series: 'metergate_store_up', values: 0x30}
+      - {series: 'metergate_stuck_files', values: 1x30}
+      - {series: 'metergate_oldest_pending_seconds', values: 0+60x30}
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="MetergateStoreDown", alertstate="firing"}) or vector(0)
+        eval_time: 4m
+        exp_samples: [{value: 0}]
+      - expr: count(ALERTS{alertname="MetergateStoreDown", alertstate="firing"}) or vector(0)
+        eval_time: 6m
+        exp_samples: [{value: 1}]
+      - expr: count(ALERTS{alertname="MetergateFilesStuck", alertstate="firing"}) or vector(0)
+        eval_time: 16m
+        exp_samples: [{value: 1}]
+      - expr: count(ALERTS{alertname="MetergateBacklogOld", alertstate="firing"}) or vector(0)
+        eval_time: 14m
+        exp_samples: [{value: 0}]
+      - expr: count(ALERTS{alertname="MetergateBacklogOld", alertstate="firing"}) or vector(0)
+        eval_time: 22m
+        exp_samples: [{value: 1}]
+  - name: a journal that is nearly full, one that grows, and one that holds steady
+    interval: 1m
+    input_series:
+      - {series: 'metergate_journal_bytes{instance="a"}', values: 75x40}
+      - {series: 'metergate_journal_bytes{instance="b"}', values: 0+1x40}
+      - {series: 'metergate_journal_bytes{instance="c"}', values: 30x40}
+      - {series: 'metergate_journal_limit_bytes{instance="a"}', values: 100x40}
+      - {series: 'metergate_journal_limit_bytes{instance="b"}', values: 100x40}
+      - {series: 'metergate_journal_limit_bytes{instance="c"}', values: 100x40}
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="MetergateJournalFilling", alertstate="firing"}) or vector(0)
+        eval_time: 10m
+        exp_samples: [{value: 1}]
+      - expr: count(ALERTS{alertname="MetergateJournalFilling", alertstate="firing"}) or vector(0)
+        eval_time: 30m
+        exp_samples: [{value: 2}]
+  - name: damage before the first scrape, and a bad reload
+    interval: 1m
+    input_series:
+      - {series: 'metergate_journal_damage_total', values: 1x5}
+      - {series: 'metergate_reload_failed', values: 0 0 1 1}
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="MetergateJournalDamaged", alertstate="firing"}) or vector(0)
+        eval_time: 1m
+        exp_samples: [{value: 1}]
+      - expr: count(ALERTS{alertname="MetergateReloadFailed", alertstate="firing"}) or vector(0)
+        eval_time: 1m
+        exp_samples: [{value: 0}]
+      - expr: count(ALERTS{alertname="MetergateReloadFailed", alertstate="firing"}) or vector(0)
+        eval_time: 3m
+        exp_samples: [{value: 1}]
+  - name: many rejects, and few
+    interval: 1m
+    input_series:
+      - {series: 'metergate_frames_accepted_total{instance="a"}', values: 0+100x30}
+      - {series: 'metergate_frames_accepted_total{instance="b"}', values: 0+100x30}
+      - {series: 'metergate_frames_rejected_total{instance="a", reason="bad_time"}', values: 0+10x30}
+      - {series: 'metergate_frames_rejected_total{instance="b", reason="bad_time"}', values: 0+1x30}
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="MetergateRejects", alertstate="firing"}) or vector(0)
+        eval_time: 30m
+        exp_samples: [{value: 1}]
+  - name: an hourly meter with a wrong token, and one stray request
+    interval: 1m
+    input_series:
+      - {series: 'metergate_requests_total{instance="a", status="401"}', values: 0 1x59 2x59 3x59}
+      - {series: 'metergate_requests_total{instance="b", status="401"}', values: 0 1x180}
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="MetergateUnauthorized", alertstate="firing"}) or vector(0)
+        eval_time: 60m
+        exp_samples: [{value: 0}]
+      - expr: count(ALERTS{alertname="MetergateUnauthorized", alertstate="firing"}) or vector(0)
+        eval_time: 75m
+        exp_samples: [{value: 1}]
+      - expr: count(ALERTS{alertname="MetergateUnauthorized", alertstate="firing"}) or vector(0)
+        eval_time: 170m
+        exp_samples: [{value: 1}]
+  - name: midnight for hourly meters is quiet
+    interval: 5m
+    input_series:
+      - {series: 'metergate_files_created_total', values: 0x11 0+1000x12 12000x60}
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="MetergateNewFiles", alertstate="firing"}) or vector(0)
+        eval_time: 2h
+        exp_samples: [{value: 0}]
+      - expr: count(ALERTS{alertname="MetergateNewFiles", alertstate="firing"}) or vector(0)
+        eval_time: 3h
+        exp_samples: [{value: 0}]
+      - expr: count(ALERTS{alertname="MetergateNewFiles", alertstate="firing"}) or vector(0)
+        eval_time: 4h10m
+        exp_samples: [{value: 0}]
+  - name: a counter as an id, every 15 minutes
+    interval: 5m
+    input_series:
+      - {series: 'metergate_files_created_total', values: 0+0.34x60}
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="MetergateNewFiles", alertstate="firing"}) or vector(0)
+        eval_time: 4h
+        exp_samples: [{value: 1}]
+  - name: daily meters at scattered times are quiet after a week
+    interval: 5m
+    input_series:
+      - {series: 'metergate_files_created_total', values: 0+50x2100}
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="MetergateNewFiles", alertstate="firing"}) or vector(0)
+        eval_time: 7d5h
+        exp_samples: [{value: 0}]

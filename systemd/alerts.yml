@@ -1,0 +1,92 @@
+# Prometheus rules for a scrape job named metergate. The thresholds suit meters that report at
+# least hourly.
+groups:
+  - name: metergate
+    rules:
+      - alert: MetergateDown
+        expr: up{job="metergate"} == 0 or absent(up{job="metergate"})
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: The gateway does not answer. See `systemctl status metergate`.
+
+      - alert: MetergateRefusing
+        expr: >
+          metergate_ready == 0
+          or sum without (status) (increase(metergate_requests_total{status="503"}[5m])) > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: Meters get 503 and their frames are lost. See `metergate status`.
+
+      - alert: MetergateStoreDown
+        expr: metergate_store_up == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The store takes nothing. Mend it before the journal fills.
+
+      - alert: MetergateFilesStuck
+        expr: metergate_stuck_files > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Some files cannot be written. `metergate status` names the causes.
+
+      - alert: MetergateBacklogOld
+        expr: metergate_oldest_pending_seconds > 900
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Frames have waited over 15 minutes for their files.
+
+      - alert: MetergateJournalFilling
+        expr: >
+          metergate_journal_bytes > 0.7 * metergate_journal_limit_bytes
+          or (metergate_journal_bytes > 0.2 * metergate_journal_limit_bytes
+            and predict_linear(metergate_journal_bytes[30m], 4 * 3600) > metergate_journal_limit_bytes)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: The journal will soon be full. Mend the store, or raise journal_limit.
+
+      # Not a rate: damage is mostly found at a start, before the first scrape.
+      - alert: MetergateJournalDamaged
+        expr: metergate_journal_damage_total > 0 or metergate_frames_lost_total > 0
+        labels: {severity: critical}
+        annotations:
+          summary: The journal was damaged. Check its disk and damaged/; a restart clears this.
+
+      - alert: MetergateRejects
+        expr: >
+          sum without (reason) (rate(metergate_frames_rejected_total[1h]))
+          > 0.05 * rate(metergate_frames_accepted_total[1h])
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Rejects exceed 5% of frames. `metergate status` gives the reasons.
+
+      # The window spans an hourly meter's gap, and is shorter than `for` to let one stray request by.
+      - alert: MetergateUnauthorized
+        expr: sum without (status) (increase(metergate_requests_total{status="401"}[65m])) > 0
+        for: 70m
+        labels: {severity: warning}
+        annotations:
+          summary: A sender keeps being turned away. If it is a meter, its frames are lost.
+
+      - alert: MetergateReloadFailed
+        expr: metergate_reload_failed == 1
+        labels: {severity: warning}
+        annotations:
+          summary: A reload met a bad file, on which the next start would fail. See the log.
+
+      # Every source begins a file at midnight, but that is over well within `for`. Last week's
+      # rate, once there is one, allows for meters that report daily at scattered times.
+      - alert: MetergateNewFiles
+        expr: >
+          increase(metergate_files_created_total[1h]) > 2 + 2 * (
+            increase(metergate_files_created_total[1h] offset 1w) or 0 * metergate_files_created_total)
+        for: 3h
+        labels: {severity: warning}
+        annotations:
+          summary: New files keep appearing. A device may be sending a counter as its id.
