@@ -14,6 +14,7 @@ mod http;
 pub mod ingest;
 pub mod journal;
 pub mod memory;
+pub mod query;
 pub mod rejects;
 pub mod service;
 pub mod store;

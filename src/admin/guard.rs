@@ -7,7 +7,7 @@ use hyper::http::uri::Authority;
 use hyper::{Method, Request, StatusCode};
 
 use crate::access::Door;
-use crate::http::{Failure, Reply};
+use crate::http::Failure;
 
 pub fn admit<B>(request: &Request<B>, door: &Door, hosts: &[String]) -> Result<(), Failure> {
     let text =
@@ -39,7 +39,7 @@ fn is_ours(host: &str, hosts: &[String]) -> bool {
 }
 
 /// Tells browsers not to frame, embed, sniff or keep a reply, and to run no script.
-pub fn shield(reply: &mut Reply) {
+pub fn shield(reply: &mut super::Answer) {
     let policy = "default-src 'none'; style-src 'self'; img-src 'self' data:; form-action 'self'; frame-ancestors 'none'";
     for (name, value) in [
         ("content-security-policy", policy),

@@ -13,7 +13,7 @@ use rustix::process::geteuid;
 
 type Finding = Result<String, String>;
 
-pub fn run(config: &Config) -> Result<()> {
+pub fn run(file: Option<&Path>, config: &Config) -> Result<()> {
     let mut failures = 0;
     let mut report = |what: &str, finding: Finding| {
         let (mark, text) = match &finding {
@@ -23,7 +23,12 @@ pub fn run(config: &Config) -> Result<()> {
         println!("{mark}  {what}: {text}");
         failures += usize::from(finding.is_err());
     };
-    report("config", Ok("every setting is valid".into()));
+    report(
+        "config",
+        Ok(file.map_or("no --config is given, so these are the defaults".into(), |file| {
+            format!("{} is valid", file.display())
+        })),
+    );
     report("listeners", listeners(config));
     report("journal_dir", journal_dir(config));
     for root in config.roots() {

@@ -4,6 +4,7 @@ mod check;
 mod client;
 mod journal;
 mod logging;
+mod read;
 mod rejects;
 mod send;
 mod serve;
@@ -36,6 +37,8 @@ enum Command {
     Status(status::Command),
     /// Send files to a gateway
     Send(Box<send::Command>),
+    /// Print one source's records from the store; no gateway need run
+    Read(read::Command),
     /// Count the rejects, or read them again
     #[command(subcommand)]
     Rejects(rejects::Command),
@@ -114,8 +117,11 @@ impl Cli {
         metergate::memory::keep_lean();
         match self.command {
             Command::Serve(settings) => serve::run(&settings.load()?, inherited),
-            Command::Check(settings) => check::run(&settings.load()?),
+            Command::Check(settings) => {
+                check::run(settings.config.clone().as_deref(), &settings.load()?)
+            }
             Command::Send(command) => command.run(),
+            Command::Read(command) => command.run(),
             Command::Rejects(command) => command.run(),
             Command::Status(command) => command.run(),
             Command::Completions { shell } => {

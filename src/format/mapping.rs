@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::{Context, Kind, Records, StreamSettings};
-use crate::frame::time::{Clock, Stamp};
+use crate::frame::time::{Clock, Rules, Stamp};
 use crate::frame::value::Value;
 use crate::frame::{Frame, Reason, id, text};
 
@@ -93,7 +93,10 @@ impl Mapping {
         let (id, mut buffer) = (self.source(get(self.id), context)?, Vec::new());
         let time = self.stamp(get(self.date), get(self.time), clock, &mut buffer)?;
         let flag = get(self.flag).unwrap_or_default();
-        if flag.len() > id::MAX_BYTES
+        // Stored lines are opened in spreadsheets as they are.
+        let formula = matches!(flag, [b'=' | b'+' | b'-' | b'@', _, ..]);
+        if formula
+            || flag.len() > id::MAX_BYTES
             || !str::from_utf8(flag).is_ok_and(|flag| !flag.contains(id::is_forbidden))
         {
             return Err(Reason::Flag);
@@ -150,6 +153,16 @@ impl Mapping {
         id::parse(text::trim(field.or(given).ok_or(Reason::NoId)?))
     }
 
+    pub fn stated_time<'a>(
+        &self,
+        fields: &'a Fields,
+        rules: &Rules,
+        buffer: &'a mut Vec<u8>,
+    ) -> Option<Stamp<'a>> {
+        let get = |place: Option<usize>| fields[place?].as_deref();
+        self.parse_time(get(self.date), get(self.time)?, rules, buffer).ok()
+    }
+
     fn stamp<'a>(
         &self,
         date: Option<&[u8]>,
@@ -158,7 +171,7 @@ impl Mapping {
         buffer: &'a mut Vec<u8>,
     ) -> Result<Stamp<'a>, Reason> {
         let stamp = match time.filter(|time| !time.is_empty()) {
-            Some(time) => self.parse_time(date, time, clock, buffer)?,
+            Some(time) => self.parse_time(date, time, clock.rules, buffer)?,
             None if self.settings.receipt_time => clock.now(buffer),
             None => return Err(Reason::NoTime),
         };
@@ -169,10 +182,10 @@ impl Mapping {
         &self,
         date: Option<&[u8]>,
         time: &'a [u8],
-        clock: &Clock,
+        rules: &Rules,
         buffer: &'a mut Vec<u8>,
     ) -> Result<Stamp<'a>, Reason> {
-        let (format, rules) = (self.settings.time_format.as_deref(), clock.rules);
+        let format = self.settings.time_format.as_deref();
         if self.settings.hour_ending {
             let hour = text::trim(time).strip_suffix(b":00").unwrap_or(time);
             // A spreadsheet may have made it 1.0.

@@ -17,7 +17,7 @@ pub use self::query::{SECRET_PARAMETERS, parameter};
 pub use self::records::Records;
 pub use self::settings::{Kind, Shape, StreamSettings};
 pub use crate::frame::reject::Context;
-use crate::frame::time::{Clock, Rules};
+use crate::frame::time::{Clock, Rules, Stamp};
 use crate::frame::{Reason, native, text};
 
 /// Takes each unit of a body: a line, or a JSON value. A unit is stored whole or not at all.
@@ -54,6 +54,17 @@ impl Format {
         let by_pointer = matches!(kind, Kind::Json | Kind::Events);
         let pointers = json::Pointers::new(if by_pointer { &mapping.fields } else { &[] })?;
         Ok(Self { kind, rules, mapping, pointers })
+    }
+
+    /// The time that a stored event states, if it states one.
+    pub fn event_time<'a, 'b: 'a>(
+        &self,
+        event: &'b str,
+        fields: &'a mut mapping::Fields<'b>,
+        buffer: &'a mut Vec<u8>,
+    ) -> Option<Stamp<'a>> {
+        self.pointers.pick(event, fields).ok()?;
+        self.mapping.stated_time(fields, &self.rules, buffer)
     }
 
     /// `records` is only a buffer. The header that is found is left in `context`.

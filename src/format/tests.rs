@@ -1,6 +1,5 @@
 use super::template::Template;
 use super::*;
-use crate::frame::time::Stamp;
 
 /// 2020-01-01T00:00:00.5Z
 const NOW_MS: u64 = 1_577_836_800_500;

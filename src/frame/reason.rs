@@ -38,7 +38,7 @@ reasons! {
     NoValue "no_value" "the record has none of the mapping's values",
     Hour "bad_hour" "the hour is not a number from 1 to the length of that day in the setting timezone",
     DecimalMark "decimal_mark" "the value's comma or point may group thousands; see the setting decimal_comma",
-    Flag "bad_flag" "a flag is at most 80 bytes of UTF-8 with no control character, separator or quote",
+    Flag "bad_flag" "a flag is at most 80 bytes of UTF-8 with no control character, separator or quote, and is no formula",
     Json "bad_json" "this is not a JSON object",
     LineProtocol "bad_line_protocol" "expected measurement,tag=text field=number and perhaps a timestamp",
     Precision "bad_timestamp" "the timestamp is not a whole number of the unit in the URL's precision: ns, us, ms or s",

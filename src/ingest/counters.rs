@@ -1,19 +1,33 @@
 //! One thread's counts. Only that thread writes them, so no cache line is fought over.
 
+use std::collections::VecDeque;
+use std::net::IpAddr;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use hyper::StatusCode;
+use parking_lot::Mutex;
 
 use crate::frame::Reason;
 
 /// Every status that ingest answers with.
 const STATUSES: [u16; 14] = [200, 201, 202, 204, 400, 401, 403, 404, 405, 408, 411, 413, 415, 503];
 
+const RECENT_REJECTS: usize = 20;
+
+#[derive(Clone)]
+pub struct RecentReject {
+    pub received_ms: u64,
+    pub sender: IpAddr,
+    pub reason: Reason,
+    pub excerpt: String,
+}
+
 #[derive(Default)]
 #[repr(align(128))]
 pub struct Counters {
     requests: [AtomicU64; STATUSES.len()],
     rejects: [AtomicU64; Reason::ALL.len()],
+    recent: Mutex<VecDeque<RecentReject>>,
     pub filtered: AtomicU64,
     pub connections: AtomicU64,
     pub failed_handshakes: AtomicU64,
@@ -40,6 +54,20 @@ impl Counters {
 
     pub fn count_rejects(&self, reason: Reason, count: u64) {
         add(&self.rejects[reason as usize], count);
+    }
+
+    pub fn remember(&self, reject: &RecentReject) {
+        let mut recent = self.recent.lock();
+        recent.push_front(reject.clone());
+        recent.truncate(RECENT_REJECTS);
+    }
+
+    /// One of each recent request that had any, newest first.
+    pub fn recent_rejects(all: &[Self]) -> Vec<RecentReject> {
+        let mut recent: Vec<_> = all.iter().flat_map(|one| one.recent.lock().clone()).collect();
+        recent.sort_by_key(|reject| std::cmp::Reverse(reject.received_ms));
+        recent.truncate(RECENT_REJECTS);
+        recent
     }
 
     pub fn requests(all: &[Self]) -> impl Iterator<Item = (u16, u64)> {

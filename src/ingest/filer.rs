@@ -2,6 +2,7 @@
 
 use uuid::Uuid;
 
+use super::counters::RecentReject;
 use super::stream::{Origin, Stream};
 use crate::access::Known;
 use crate::format::{Context, Kind, Records, Sink};
@@ -27,6 +28,8 @@ pub struct Receipt {
     /// Empty, or a count for each reason.
     pub by_reason: Vec<u64>,
     pub header: Option<String>,
+    /// The last reject among `errors`, for people to look at.
+    pub sample: Option<Box<RecentReject>>,
 }
 
 /// Rejects of one reason that are kept together.
@@ -168,6 +171,9 @@ impl<'a> Filer<'a> {
         receipt.by_reason[reason as usize] += 1;
         if receipt.errors.len() < MAX_ERRORS_NAMED {
             receipt.errors.push((number, reason));
+            let excerpt = String::from_utf8_lossy(&original[..original.len().min(120)]).into();
+            let Origin { sender, now_ms: received_ms, .. } = *self.origin;
+            receipt.sample = Some(Box::new(RecentReject { received_ms, sender, reason, excerpt }));
         }
         if receipt.lines.rejects <= MAX_SINGLE_REJECTS && self.rejects().bytes < MAX_SINGLE_BYTES {
             return self.keep(number, 1, original, context, reason);

@@ -199,6 +199,7 @@ impl Handler {
         let reasons =
             || Reason::ALL.iter().zip(&receipt.by_reason).filter(|(_, count)| **count > 0);
         reasons().for_each(|(&reason, &count)| self.counters().count_rejects(reason, count));
+        receipt.sample.iter().for_each(|reject| self.counters().remember(reject));
         self.counters().count_filtered(receipt.filtered);
         let status =
             StatusCode::from_u16(if full { 200 } else { stream.route.status }).expect("checked");

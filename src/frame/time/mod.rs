@@ -1,5 +1,6 @@
 //! Timestamps: how they are spelled when stored, and which are believable.
 
+mod moment;
 mod spelling;
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
@@ -9,6 +10,7 @@ use chrono::{DateTime, Datelike, NaiveDateTime, Offset as _, TimeZone, Timelike}
 pub use chrono_tz::Tz as Zone;
 use serde::Deserialize;
 
+pub use self::moment::{Moment, days_after};
 use super::Reason;
 
 /// No zone is further from UTC.
@@ -149,6 +151,10 @@ impl<'a> Stamp<'a> {
         // With no zone set, nothing says that these are hours of UTC.
         let offset = if start.offset == Offset::Utc { Offset::Unstated } else { start.offset };
         (start.date() == self.date()).then_some(Stamp { offset, ..start })
+    }
+
+    pub fn at_hour(date: Date, hour: u32) -> Option<Self> {
+        Some(Self { local: date.and_hms_opt(hour, 0, 0)?, ..Self::midnight(date) })
     }
 
     pub fn date(&self) -> Date {

@@ -190,7 +190,13 @@ impl Target<'_> {
             })
             .permission(session.modes.file)
             // If the day was archived since it was read, its old lines must not come back.
-            .create_parent(below.is_none());
+            .create_parent(false);
+        if below.is_none() {
+            // Directories that `create` made on the way would get their parent's mode.
+            session.budget.admit(1).await;
+            let made = session.client.mkdirs(self.temporaries().0, session.modes.directory, true);
+            session.call("make directory", made).await?;
+        }
         let file = session.call("create", session.client.create(&temporary, options)).await?;
         let mut writer = Writer { session, file, size: 0 };
         let written = async {

@@ -165,13 +165,14 @@ fn builder(url: &str, modes: Modes, settings: &Settings) -> ClientBuilder {
         ("ipc.client.rpc-timeout.ms", &third_ms),
         ("ipc.client.connect.timeout", &third_ms),
         ("dfs.client.socket-timeout", &third_ms),
-        // Directories that `create` makes on the way take their mode from the mask.
+        // The cluster's own mask must not cut down the configured modes.
         ("fs.permissions.umask-mode", &format!("{:03o}", !(modes.directory | modes.file) & 0o777)),
     ]);
     if let Some(dir) = &settings.config_dir {
         builder = builder.with_config_dir(dir.to_string_lossy());
     }
-    if let Some(user) = &settings.user {
+    // With Kerberos it would mean acting on somebody's behalf, which Hadoop refuses.
+    if let Some(user) = settings.user.as_ref().filter(|_| settings.kerberos_principal.is_none()) {
         builder = builder.with_user(user);
     }
     if let Some(principal) = &settings.kerberos_principal {

@@ -1,0 +1,183 @@
+//! Runs queries for the API and the page: a few at a time, each on a thread that yields to meters.
+
+use std::collections::HashMap;
+use std::io::{self, BufWriter, Write};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use futures_util::{StreamExt, stream};
+use http_body_util::{BodyExt, StreamBody};
+use hyper::body::Frame;
+use hyper::{StatusCode, Uri};
+use percent_encoding::percent_decode_str;
+use tokio::runtime::Handle;
+use tokio::sync::mpsc;
+use tokio::time::timeout;
+
+use super::{Admin, Answer};
+use crate::http::{self, Failure};
+use crate::query::{Encoding, Error, Result, Shelf};
+
+pub const AT_ONCE: usize = 2;
+const QUEUE_TIME: Duration = Duration::from_secs(10);
+const RUN_TIME: Duration = Duration::from_secs(120);
+const MEMORY_BYTES: usize = 32 << 20;
+const CHUNK_BYTES: usize = 64 << 10;
+const MAX_PAGE: usize = 10_000;
+
+/// A URL's parameters, without those that are empty.
+pub struct Parameters(HashMap<String, String>);
+
+impl Parameters {
+    pub fn of(uri: &Uri) -> Self {
+        let mut all: HashMap<_, _> =
+            form_urlencoded::parse(uri.query().unwrap_or("").as_bytes()).into_owned().collect();
+        all.retain(|_, value: &mut String| !value.is_empty());
+        // After the time of day, a space was the plus of an offset.
+        for time in all
+            .iter_mut()
+            .filter(|(name, _)| matches!(&name[..], "from" | "to"))
+            .map(|(_, time)| time)
+        {
+            if let Some((start, offset)) =
+                time.rsplit_once(' ').filter(|(start, _)| start.contains(':'))
+            {
+                *time = format!("{start}+{offset}");
+            }
+        }
+        Self(all)
+    }
+
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.0.get(name).map(String::as_str)
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        let status = match error {
+            Error::Invalid(_) => StatusCode::BAD_REQUEST,
+            Error::NoSource(..) => StatusCode::NOT_FOUND,
+            Error::TooMuch(_) => StatusCode::UNPROCESSABLE_ENTITY,
+            Error::Store(_) | Error::Output(_) => StatusCode::SERVICE_UNAVAILABLE,
+        };
+        Self::new(status, error.to_string())
+    }
+}
+
+/// Hands chunks to the connection, and waits for a slow reader only until the deadline.
+struct Outlet {
+    chunks: mpsc::Sender<Result<Bytes>>,
+    runtime: Handle,
+    deadline: Instant,
+}
+
+impl Write for Outlet {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let left = self.deadline.saturating_duration_since(Instant::now());
+        let sent = self
+            .runtime
+            .block_on(self.chunks.send_timeout(Ok(Bytes::copy_from_slice(bytes)), left));
+        sent.map(|()| bytes.len()).map_err(|_| io::Error::other("the reader is gone or too slow"))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Admin {
+    /// `/api/sources` and what is below it.
+    pub(super) async fn sources_api(
+        self: &Arc<Self>,
+        uri: &Uri,
+    ) -> std::result::Result<Answer, Failure> {
+        let (parameters, invalid) = (Parameters::of(uri), |why: &str| Error::Invalid(why.into()));
+        let (encoding, content_type) =
+            match parameters.get("format").map(str::to_lowercase).as_deref() {
+                None | Some("json") => (Encoding::Json, "application/json"),
+                Some("csv") => (Encoding::Csv, "text/csv; charset=utf-8"),
+                _ => return Err(invalid("format: expected json or csv").into()),
+            };
+        let below = uri.path().trim_start_matches("/api/sources").trim_matches('/');
+        let (source, what) = below.rsplit_once('/').unwrap_or(("", below));
+        let (source, what) =
+            (percent_decode_str(source).decode_utf8_lossy().into_owned(), what.to_owned());
+        let work = move |shelf: Shelf, parameters: &Parameters, out: &mut dyn Write| {
+            let get = |name| parameters.get(name);
+            let query = || shelf.query(&source, get("from"), get("to"));
+            match &what[..] {
+                "" => {
+                    let limit = get("limit")
+                        .map_or(Some(100), |limit| limit.parse().ok())
+                        .filter(|limit| (1..=MAX_PAGE).contains(limit));
+                    let limit = limit.ok_or(invalid("limit: expected a number from 1 to 10000"))?;
+                    shelf.write_sources(
+                        get("prefix").unwrap_or(""),
+                        get("after").unwrap_or(""),
+                        limit,
+                        encoding,
+                        out,
+                    )
+                }
+                "frames" => query()?.write_records(encoding, out),
+                "days" => query()?.write_days(get("by"), encoding, out),
+                _ => Err(invalid("expected /api/sources/{id}/frames or /api/sources/{id}/days")),
+            }
+        };
+        self.run(parameters, content_type, work).await
+    }
+
+    /// Streams what `work` writes. An error in the first chunk is the reply; a later one breaks
+    /// the connection, so that a part is never taken for the whole.
+    pub(super) async fn run(
+        self: &Arc<Self>,
+        parameters: Parameters,
+        content_type: &'static str,
+        work: impl FnOnce(Shelf, &Parameters, &mut dyn Write) -> Result<()> + Send + 'static,
+    ) -> std::result::Result<Answer, Failure> {
+        let name = parameters.get("stream").unwrap_or("raw");
+        let index = self.streams.iter().position(|stream| stream.route.name == name);
+        let index =
+            index.ok_or_else(|| Error::Invalid(format!("stream: there is none called {name}")))?;
+        let busy = || Failure::new(StatusCode::SERVICE_UNAVAILABLE, "too many queries are running");
+        let turn =
+            timeout(QUEUE_TIME, self.queries.clone().acquire_owned()).await.map_err(|_| busy())?;
+        let (admin, (chunks, mut received), deadline) =
+            (self.clone(), mpsc::channel(2), Instant::now() + RUN_TIME);
+        let outlet = Outlet { chunks, runtime: Handle::current(), deadline };
+        let query = move || {
+            // On Linux this is for the thread alone.
+            let _ = rustix::process::nice(19);
+            let (stream, mut out) =
+                (&admin.streams[index], BufWriter::with_capacity(CHUNK_BYTES, outlet));
+            let store = &*admin.gateway.stores[stream.lane];
+            let shelf = Shelf {
+                route: &stream.route,
+                store,
+                memory_bytes: MEMORY_BYTES,
+                deadline: Some(deadline),
+            };
+            let outcome = work(shelf, &parameters, &mut out).and_then(|()| Ok(out.flush()?));
+            let outlet = out.into_parts().0;
+            // An empty chunk says that the answer is whole.
+            let _ = outlet
+                .runtime
+                .block_on(outlet.chunks.send_timeout(outcome.map(|()| Bytes::new()), QUEUE_TIME));
+            drop(turn);
+        };
+        std::thread::Builder::new().name("query".into()).spawn(query).map_err(|_| busy())?;
+
+        let broken = || Error::Output(io::Error::other("the query broke off"));
+        let first = received.recv().await.unwrap_or(Err(broken()))?;
+        let rest = stream::poll_fn(move |context| {
+            received.poll_recv(context).map(|chunk| Some(chunk.unwrap_or(Err(broken()))))
+        });
+        let chunks = stream::iter([Ok(first)])
+            .chain(rest)
+            .take_while(|chunk| std::future::ready(!chunk.as_ref().is_ok_and(Bytes::is_empty)));
+        let body = StreamBody::new(chunks.map(|chunk| chunk.map(Frame::data)));
+        Ok(http::reply(StatusCode::OK, content_type, "").map(|_| body.boxed_unsync()))
+    }
+}

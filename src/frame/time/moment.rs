@@ -1,0 +1,53 @@
+//! Instants, by which times of different offsets are put in order.
+
+use std::fmt;
+
+use chrono::{DateTime, LocalResult, SecondsFormat, TimeDelta, TimeZone};
+
+use super::{Date, Offset, Stamp, Zone};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Moment {
+    /// Unix time.
+    pub seconds: i64,
+    nanos: u32,
+}
+
+impl Moment {
+    pub const MIN: Self = Self { seconds: i64::MIN, nanos: 0 };
+    pub const MAX: Self = Self { seconds: i64::MAX, nanos: 0 };
+
+    pub fn as_f64(self) -> f64 {
+        self.seconds as f64 + f64::from(self.nanos) / 1e9
+    }
+}
+
+impl fmt::Display for Moment {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let time = DateTime::from_timestamp(self.seconds, self.nanos).ok_or(fmt::Error)?;
+        f.write_str(&time.to_rfc3339_opts(SecondsFormat::AutoSi, true))
+    }
+}
+
+impl Stamp<'_> {
+    pub fn moment(&self, zone: Zone) -> Moment {
+        let digits = self.fraction.iter().copied().flatten().chain(&[b'0'; 9]).take(9);
+        let nanos = digits.fold(0, |nanos, digit| nanos * 10 + u32::from(digit - b'0'));
+        Moment { seconds: self.unix_seconds(zone), nanos }
+    }
+
+    /// The instant, and the later one too if `zone`'s clocks show this time twice.
+    pub fn moments(&self, zone: Zone) -> (Moment, Option<Moment>) {
+        let first = self.moment(zone);
+        match (self.offset == Offset::Unstated).then(|| zone.from_local_datetime(&self.local)) {
+            Some(LocalResult::Ambiguous(_, later)) => {
+                (first, Some(Moment { seconds: later.timestamp(), ..first }))
+            }
+            _ => (first, None),
+        }
+    }
+}
+
+pub fn days_after(date: Date, days: i64) -> Date {
+    date.checked_add_signed(TimeDelta::days(days)).unwrap_or(date)
+}
