@@ -6,6 +6,8 @@ mod crowding;
 mod delivery;
 mod journal;
 mod ownership;
+mod page;
+mod queries;
 mod replay;
 mod requests;
 mod send;

@@ -19,6 +19,24 @@ fn an_export_in_pieces_is_exact_by_hadoops_own_client() {
     assert_eq!(rejects(&files)[0]["original"], "id,time,energy(kWh)");
     files.retain(|path, _| !path.starts_with("_rejected/"));
     assert_eq!(files, want);
+    let day = gateway.get("/api/sources/M3/frames?from=2013-01-05&to=2013-01-06&format=csv").body;
+    assert_eq!(day, format!("id,time,value\r\n{}", want["M3/20130105/raw.dat"]));
+    assert_eq!(gateway.get("/api/sources?limit=1&after=M8").json()["sources"][0], "M9");
+    assert_eq!(site.run(&["read", "M3", "--days"]).lines().count(), 29);
+    assert!(
+        site.run(&["rejects", "replay", "--admin-listen", &gateway.admin.to_string()])
+            .contains("1  the time")
+    );
+    site.run(&["check"]);
+    let modes = cluster.run(&[
+        "dfs",
+        "-stat",
+        "%a",
+        "/raw/M3",
+        "/raw/M3/20130105",
+        "/raw/M3/20130105/raw.dat",
+    ]);
+    assert_eq!(modes, "750\n750\n640\n");
     cluster.fsck();
 }
 

@@ -54,10 +54,9 @@ impl<S: Read + Write> Connection<S> {
                     break;
                 }
             }
-        } else if let Some(len) =
-            head.lines().find_map(|line| line.strip_prefix("content-length: "))
+        } else if let Some(len) = head.lines().find_map(|line| line.strip_prefix("content-length:"))
         {
-            body = self.bytes(len.parse().unwrap())?;
+            body = self.bytes(len.trim().parse().unwrap())?;
         }
         Ok(Reply {
             status: head[9..12].parse().unwrap(),
