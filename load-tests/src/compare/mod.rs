@@ -5,6 +5,7 @@ mod flume;
 mod formats;
 mod hdfs;
 mod local;
+mod queries;
 mod report;
 mod servers;
 
@@ -28,6 +29,7 @@ pub enum Group {
     Peers,
     Latency,
     Formats,
+    Queries,
     Shapes,
     Million,
     Hdfs,
@@ -39,6 +41,7 @@ impl Group {
         match self {
             Self::Peers | Self::Latency => "Against the peers",
             Self::Formats => "Formats, 1,000 records a POST",
+            Self::Queries => "Queries",
             Self::Shapes | Self::Million => "Other loads",
             Self::Hdfs | Self::Flume => "On HDFS",
         }
@@ -127,14 +130,18 @@ pub async fn run(options: Options) -> Result<()> {
     second_core.set(1);
     let mut bench = Bench { options, results, group: Group::Peers };
     for group in groups {
-        let cores =
-            if matches!(group, Group::Hdfs | Group::Flume) { &all_cores } else { &second_core };
+        let cores = if matches!(group, Group::Hdfs | Group::Flume | Group::Queries) {
+            &all_cores
+        } else {
+            &second_core
+        };
         sched_setaffinity(None, cores).context("the comparison needs two cores")?;
         bench.group = group;
         let outcome = match group {
             Group::Peers => local::peers(&mut bench).await,
             Group::Latency => local::latency(&mut bench).await,
             Group::Formats => formats::run(&mut bench).await,
+            Group::Queries => queries::run(&mut bench).await,
             Group::Shapes => local::shapes(&mut bench).await,
             Group::Million => local::million(&mut bench).await,
             Group::Hdfs => hdfs::run(&mut bench).await,

@@ -14,6 +14,7 @@ use super::hdfs::{
 use super::local::{
     BATCH, CEILING, DOWN, GATEWAY, INFLUX, LATENCY, RECONNECT, SINGLE, SYNC, TOKENS, VICTORIA,
 };
+use super::queries::{DUCKDB, MS, YEAR_OF_DAYS, YEAR_OF_FRAMES};
 use crate::measure::{Figures, P99, PER_CPU_SECOND, PER_SECOND};
 
 /// A case, a figure, the server measured, the one it is divided by, and the target for the ratio.
@@ -28,6 +29,8 @@ const TARGETS: &[(&str, &str, &str, &str, &str)] = &[
     (LINE_PROTOCOL, PER_CPU_SECOND, GATEWAY, VICTORIA, "≥ 2"),
     (LATENCY, P99, GATEWAY, VICTORIA, "≤ 1"),
     (LATENCY, P99, DOWN, GATEWAY, "≤ 1"),
+    (YEAR_OF_DAYS, MS, GATEWAY, DUCKDB, "≤ 0.5"),
+    (YEAR_OF_FRAMES, MS, GATEWAY, DUCKDB, "≤ 0.5"),
     (SUSTAINED, PER_SECOND, GATEWAY, TEXTBOOK, "≥ 1,000"),
     (EXTENDING, FILES_PER_SECOND, GATEWAY, BARE, "≥ 0.8"),
     (GROWING, MS_PER_BATCH, LATE, EARLY, "≈ 1"),

@@ -85,7 +85,7 @@ pub struct Server {
     kind: Kind,
     pub daemon: Daemon,
     base: Url,
-    admin: Url,
+    pub admin: Url,
 }
 
 impl Server {
