@@ -103,3 +103,22 @@ fn damage_is_set_aside_and_what_follows_is_delivered() {
     assert!(gateway.log().contains("the journal is damaged"));
     assert!(String::from_utf8_lossy(&fs::read(find(&site, ".bin")).unwrap()).contains(&frame(1)));
 }
+
+/// `format-1` is a log as a gateway left it: a parked frame, three more frames and a reject. It is
+/// never made again, because every later release must open it.
+#[test]
+fn a_journal_of_format_1_opens_whole() {
+    let site = Site::new("date_order = 'dmy'");
+    site.start().stop();
+    let log = find(&site, "checkpoint.a").with_file_name("");
+    let fixture = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/gateway/format-1/.");
+    assert!(
+        std::process::Command::new("cp").args(["-r", fixture]).arg(log).status().unwrap().success()
+    );
+    site.run(&["rejects", "replay"]);
+    let values = |id| {
+        site.read(&format!("{id}/20130426/raw.dat"))
+            .replace(&format!("{id},2013-04-26T00:00:00,"), "")
+    };
+    assert_eq!([values("p"), values("q")], ["1\r\n2\r\n", "3\r\n4\r\n5\r\n"]);
+}
