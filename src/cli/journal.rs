@@ -14,7 +14,6 @@ use metergate::disk::{Disk, Modes, OsDisk};
 use metergate::frame::time::{now_ms, spell_ms};
 use metergate::gateway::{Gateway, open_journal};
 use metergate::journal::{self, Survey};
-use metergate::store;
 
 use super::Settings;
 
@@ -139,11 +138,10 @@ fn drain(config: &Config, patience: Duration) -> Result<()> {
 
 fn adopt(config: &Config) -> Result<()> {
     let journal = open_journal(config)?;
-    let (root, destination) = (&config.root, config.destination(&config.root));
-    let store = store::open(root, config.modes(), &config.hdfs, &journal.files(&destination).dir);
-    Owner::new(journal.id, journal.dir.clone(), destination)
-        .adopt(&*store)
-        .with_context(|| format!("root {root}"))?;
-    println!("the files under {root} now belong to the journal {}", journal.dir.display());
+    for root in config.roots() {
+        let owner = Owner::new(journal.id, journal.dir.clone(), config.destination(&root));
+        owner.adopt(&*config.open_store(&root)).with_context(|| format!("root {root}"))?;
+        println!("the files under {root} now belong to the journal {}", journal.dir.display());
+    }
     Ok(())
 }

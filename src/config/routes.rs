@@ -16,6 +16,8 @@ pub struct Route {
     pub root: Root,
     pub template: Template,
     pub status: u16,
+    /// Its frames may have a fourth field.
+    pub flagged: bool,
     pub format: Format,
 }
 
@@ -46,6 +48,7 @@ impl Route {
             template: Template::new(template, config.instance.as_deref())
                 .map_err(|why| format!("template: {why}"))?,
             status,
+            flagged: settings.flag.is_some(),
             format,
         })
     }

@@ -49,44 +49,61 @@ fn guess_separator(line: &[u8]) -> u8 {
 }
 
 impl Table {
-    /// Looks for the header in `body`, and then in `context`. Leaves there the one that it found, or
-    /// the likeliest, with which a reject can be read once the names are put right.
+    /// Takes the header from `context`, or else from the top of `body`. Failing that, `context`
+    /// gets the likeliest line, with which a reject can be read once the names are put right.
     pub fn find(mapping: &Mapping, body: &[u8], context: &mut Context) -> Self {
         if let Some(columns) = mapping.fields.iter().map(|field| number(field)).collect() {
             return Self { columns: Some(columns), header: None };
         }
-        let (known, mut cells) = (context.header.take(), Vec::new());
-        let top =
-            text::lines(body).take(TITLE_LINES).filter(|line| line.len() <= text::MAX_LINE_BYTES);
-        let (mut table, mut likeliest) = (Self { columns: None, header: None }, (0, &b""[..]));
-        'lines: for line in top.chain(known.as_ref().map(String::as_bytes)) {
-            for separator in
-                mapping.separator.map_or(SEPARATORS.to_vec(), |separator| vec![separator])
-            {
-                split(line, separator, &mut cells);
-                let named = |name: &String| {
-                    let same = |cell: &&[u8]| {
-                        String::from_utf8_lossy(cell).to_lowercase() == name.to_lowercase()
-                    };
-                    number(name).or_else(|| cells.iter().position(same))
-                };
-                table.columns = mapping.fields.iter().map(named).collect();
-                if table.columns.is_some() {
-                    table.header = Some(Header {
-                        line: text::trim(line).into(),
-                        separator,
-                        width: width(&cells),
-                    });
-                    likeliest = (usize::MAX, line);
-                    break 'lines;
-                } else if separator != b' ' && width(&cells) > likeliest.0 {
-                    likeliest = (width(&cells), line);
-                }
-            }
+        let top = || {
+            text::lines(body).take(TITLE_LINES).filter(|line| line.len() <= text::MAX_LINE_BYTES)
+        };
+        let known = context.header.take();
+        let mut candidates = known.iter().map(String::as_bytes).chain(top());
+        if let Some((table, line)) =
+            candidates.find_map(|line| Some((Self::headed_by(mapping, line)?, line)))
+        {
+            context.header = Some(Self::remembered(line));
+            return table;
         }
-        let found = String::from_utf8_lossy(text::trim(likeliest.1)).into_owned();
-        context.header = if table.header.is_some() { Some(found) } else { known.or(Some(found)) };
-        table
+        let mut cells = Vec::new();
+        let likeliest = top().min_by_key(|line| {
+            split(line, mapping.separator.unwrap_or_else(|| guess_separator(line)), &mut cells);
+            // A title has spaces too.
+            std::cmp::Reverse((guess_separator(line) != b' ', width(&cells)))
+        });
+        context.header = known.clone().or(likeliest.map(Self::remembered));
+        Self { columns: None, header: None }
+    }
+
+    /// The table of which `line` is the header, if it names every column.
+    pub fn headed_by(mapping: &Mapping, line: &[u8]) -> Option<Self> {
+        let name = mapping.fields.iter().find(|field| number(field).is_none())?;
+        let (lower, mut cells) = (String::from_utf8_lossy(line).to_lowercase(), Vec::new());
+        lower.find(&name.to_lowercase())?;
+        let separators = mapping.separator.as_ref().map_or(&SEPARATORS[..], std::slice::from_ref);
+        separators.iter().find_map(|&separator| {
+            split(lower.as_bytes(), separator, &mut cells);
+            let place = |name: &String| {
+                number(name).or_else(|| {
+                    cells.iter().position(|cell| *cell == name.to_lowercase().as_bytes())
+                })
+            };
+            let columns = Some(mapping.fields.iter().map(place).collect::<Option<_>>()?);
+            Some(Self {
+                columns,
+                header: Some(Header {
+                    line: text::trim(line).into(),
+                    separator,
+                    width: width(&cells),
+                }),
+            })
+        })
+    }
+
+    /// Not trimmed: a first tab stands for a column with no name.
+    pub fn remembered(header: &[u8]) -> String {
+        String::from_utf8_lossy(header).trim_start_matches('\u{feff}').into()
     }
 
     /// Fills `fields` from `line`, and gives its separator; `None` for the header itself.

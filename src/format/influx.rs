@@ -1,10 +1,11 @@
 //! InfluxDB's line protocol: `measurement,tag=a field=1.5,other=2i 1367012212000000000`.
 //!
-//! Each field is a frame of `<id>.<measurement>[.<other tags' values>][.<field>]`, so that no two
-//! series share a source. A field called `value` adds nothing to the name.
+//! Each field is a frame of `<id>.<measurement>[.<other tags' values>][.<field>]`, so that the
+//! series of a device stay apart. A field called `value` adds nothing to the name.
 
 use std::cell::RefCell;
 
+use super::likeness::Parts;
 use super::mapping::Mapping;
 use super::{Context, Records};
 use crate::frame::time::{Clock, Stamp};
@@ -61,17 +62,19 @@ fn value(text: &[u8]) -> Result<Value<'_>, Reason> {
     })
 }
 
-pub fn read(
+/// Gives the parts of the line's last frame too.
+pub fn read<'a>(
     mapping: &Mapping,
-    line: &[u8],
+    line: &'a [u8],
     context: &Context,
     clock: &Clock,
     records: &mut Records,
-) -> Result<(), Reason> {
+) -> Result<Option<Parts<'a>>, Reason> {
     let mut rest = text::trim(line);
     if rest.starts_with(b"#") {
-        return Ok(());
+        return Ok(None);
     }
+    let (mut id_text, mut value_text) = (None, None);
     NAMES.with_borrow_mut(|[device, suffix]| {
         device.clear();
         suffix.clear();
@@ -85,6 +88,7 @@ pub fn read(
             };
             stop = tag.1;
             if mapping.id.is_some_and(|place| mapping.fields[place].as_bytes() == key) {
+                id_text = device.is_empty().then_some(tag.0);
                 unescape(tag.0, device);
             } else {
                 suffix.push(b'.');
@@ -112,6 +116,7 @@ pub fn read(
             let (name, text, more) = field(&mut fields)?;
             let wanted = |(place, _): &(usize, String)| mapping.fields[*place].as_bytes() == name;
             if mapping.values.is_empty() || mapping.values.iter().any(wanted) {
+                value_text = Some(text);
                 suffix.truncate(series);
                 if name != b"value" {
                     suffix.push(b'.');
@@ -124,7 +129,8 @@ pub fn read(
                 );
             }
             if !more {
-                return Ok(());
+                let value = value_text.ok_or(Reason::NoValue)?;
+                return Ok(id_text.map(|id| Parts { id, time: stamp, decimals, value }));
             }
         }
     })

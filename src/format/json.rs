@@ -23,7 +23,7 @@ pub struct Units<'a> {
     body: &'a [u8],
     at: usize,
     line: u64,
-    /// After a broken value, each must end on its line. Looking further every time would be quadratic.
+    /// After a torn value, each must end on its line. Looking further every time would be quadratic.
     line_end: Option<usize>,
 }
 
@@ -31,20 +31,31 @@ impl<'a> Units<'a> {
     pub fn new(body: &'a [u8]) -> Self {
         Self { body, at: 0, line: 1, line_end: None }
     }
+
+    /// What follows, from the next value on. An array's brackets and commas only separate, so any
+    /// piece of one can be read by itself.
+    #[inline]
+    pub fn rest(&mut self) -> &'a [u8] {
+        let mut rest = text::trim_start(&self.body[self.at..]);
+        while let [byte @ (b'\n' | b'\r' | b'[' | b']' | b','), after @ ..] = rest {
+            self.line += u64::from(*byte == b'\n');
+            rest = text::trim_start(after);
+        }
+        self.at = self.body.len() - rest.len();
+        rest
+    }
+
+    /// Passes over a value on one line, after which `rest` is left.
+    pub fn skip_to(&mut self, rest: &[u8]) {
+        self.at = self.body.len() - rest.len();
+    }
 }
 
 impl<'a> Iterator for Units<'a> {
     type Item = Unit<'a>;
 
     fn next(&mut self) -> Option<Unit<'a>> {
-        let mut rest = &self.body[self.at..];
-        // An array's brackets and commas only separate, so any piece of one can be read by itself.
-        while let [byte @ (b'\n' | b'\r' | b'[' | b']' | b','), after @ ..] = text::trim_start(rest)
-        {
-            self.line += u64::from(*byte == b'\n');
-            rest = after;
-        }
-        let rest = Some(text::trim_start(rest)).filter(|rest| !rest.is_empty())?;
+        let rest = Some(self.rest()).filter(|rest| !rest.is_empty())?;
         let start = self.body.len() - rest.len();
         let reach = match &mut self.line_end {
             None => rest,
@@ -61,16 +72,43 @@ impl<'a> Iterator for Units<'a> {
                 let fits = value.get().len() <= text::MAX_LINE_BYTES;
                 (value.get().as_bytes(), if fits { Ok(value.get()) } else { Err(Reason::TooLong) })
             }
-            _ => (text::line(rest).0, Err(Reason::Json)),
+            // An array's `null` or number.
+            Some(Ok(value)) if matches!(rest.get(value.get().len()), Some(b',' | b']')) => {
+                (value.get().as_bytes(), Err(Reason::Json))
+            }
+            _ => {
+                let broken = balanced(reach).unwrap_or_else(|| {
+                    self.line_end = Some(0);
+                    text::line(rest).0
+                });
+                (broken, Err(Reason::Json))
+            }
         };
-        if value == Err(Reason::Json) {
-            self.line_end = Some(0);
-        }
         let line = self.line;
         self.line += memchr::memchr_iter(b'\n', text).count() as u64;
         self.at = start + text.len();
         Some(Unit { line, text, value, end: self.at })
     }
+}
+
+/// A broken object up to its closing brace, so that a `NaN` in it spares its neighbours. A line
+/// that begins with a brace is another object, and so this one is torn.
+fn balanced(text: &[u8]) -> Option<&[u8]> {
+    let (mut depth, mut quoted, mut escaped) = (0, false, false);
+    text.first().filter(|&&byte| byte == b'{')?;
+    for (at, &byte) in text.iter().enumerate().take(text::MAX_LINE_BYTES) {
+        match byte {
+            b'\n' if quoted || text.get(at + 1) == Some(&b'{') => break,
+            _ if std::mem::take(&mut escaped) => {}
+            b'\\' => escaped = quoted,
+            b'"' => quoted = !quoted,
+            b'{' if !quoted => depth += 1,
+            b'}' if !quoted && depth == 1 => return Some(&text[..=at]),
+            b'}' if !quoted => depth -= 1,
+            _ => {}
+        }
+    }
+    None
 }
 
 /// A tree of JSON pointers (RFC 6901), so that one pass over a value finds them all.

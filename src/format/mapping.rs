@@ -2,8 +2,9 @@
 
 use std::borrow::Cow;
 
-use super::{Context, Kind, Records, StreamSettings};
-use crate::frame::time::{Clock, Rules, Stamp};
+use super::likeness::Parts;
+use super::{Context, Kind, Records, SECRET_PARAMETERS, StreamSettings};
+use crate::frame::time::{Clock, Rules, Stamp, unix_decimals};
 use crate::frame::value::Value;
 use crate::frame::{Frame, Reason, id, text};
 
@@ -55,6 +56,15 @@ impl Mapping {
                 ));
             }
             values.push((place(field), suffix));
+        }
+        if let Some(name) = SECRET_PARAMETERS
+            .iter()
+            .find(|name| fields.iter().any(|field| field.eq_ignore_ascii_case(name)))
+            .filter(|_| settings.kind() == Kind::Query)
+        {
+            return Err(format!(
+                "the parameter {name} is for tokens, and is never stored; use another name"
+            ));
         }
         let separator = match settings.separator.as_deref().map(str::as_bytes) {
             None => None,
@@ -113,6 +123,23 @@ impl Mapping {
             );
         }
         records.device().map(drop).ok_or(Reason::NoValue)
+    }
+
+    /// The fields of a JSON object, if nothing but these three decides what is stored for it.
+    pub fn parts<'a>(&self, object: &[u8], fields: &'a Fields) -> Option<Parts<'a>> {
+        let StreamSettings { time_format, include, exclude, .. } = &self.settings;
+        let ([(value, _)], None, None, None) =
+            (&self.values[..], self.date, self.flag, time_format)
+        else {
+            return None;
+        };
+        let [id, time, value] =
+            [self.id?, self.time?, *value].map(|place| fields[place].as_deref());
+        // An id in quotes may have any letter in its place.
+        let quoted =
+            object.get(id?.as_ptr().addr().checked_sub(object.as_ptr().addr() + 1)?) == Some(&b'"');
+        let parts = Parts { id: id?, time: time?, decimals: unix_decimals(time?)?, value: value? };
+        (quoted && include.is_empty() && exclude.is_empty()).then_some(parts)
     }
 
     pub fn event(
@@ -214,7 +241,7 @@ impl Mapping {
     /// A comma may also group thousands. Where semicolons separate, it is decimal.
     fn value<'a>(&self, field: &'a [u8], separator: Option<u8>) -> Result<Value<'a>, Reason> {
         let could_group = |mark: u8| {
-            let digits = field.strip_prefix(b"-").unwrap_or(field);
+            let digits = field.strip_prefix(b"-").or(field.strip_prefix(b"+")).unwrap_or(field);
             matches!(text::digits(digits), (whole @ [b'1'..=b'9', ..], [found, _, _, _]) if *found == mark && whole.len() <= 3)
         };
         let doubtful = match self.settings.decimal_comma {
@@ -266,6 +293,10 @@ fn check(settings: &StreamSettings) -> Result<(), String> {
         "time is missing; for senders with no clock, set receipt_time"
     } else if settings.hour_ending && settings.date.is_none() {
         "hour_ending needs date"
+    } else if settings.time_format.as_ref().is_some_and(|format| format.contains("%Z")) {
+        "time_format: a zone's abbreviation is ambiguous; use %z, or spell it out and set timezone"
+    } else if kind == Kind::Influx && settings.values.iter().any(|value| value.contains('=')) {
+        "values: line protocol's fields keep their own names"
     } else if lists && settings.filter.is_none() && settings.id.is_none() {
         "include and exclude need filter or id"
     } else if settings.source.as_ref().is_some_and(|source| id::parse(source.as_bytes()).is_err()) {

@@ -5,6 +5,7 @@ mod access_log;
 mod delimited;
 mod influx;
 pub mod json;
+mod likeness;
 mod mapping;
 mod query;
 mod records;
@@ -12,6 +13,8 @@ mod settings;
 pub mod template;
 
 pub use self::access_log::Hit;
+use self::likeness::Likeness;
+pub use self::likeness::Patience;
 use self::mapping::Mapping;
 pub use self::query::{SECRET_PARAMETERS, parameter};
 pub use self::records::Records;
@@ -30,6 +33,15 @@ pub trait Sink {
         context: &Context,
         outcome: Result<&Records, Reason>,
     ) -> bool;
+
+    /// The units that follow have another context than those so far.
+    fn context_ends(&mut self, _context: &Context) {}
+
+    /// May take a frame, without its line end, of the same day as the last unit's only one. It
+    /// begins with its id, which with a value's name is its source, and needs no escaping.
+    fn take_sibling(&mut self, _frame: &[u8], _id_len: usize, _source_len: usize) -> bool {
+        false
+    }
 
     /// May take native lines off the front of `text` by a faster way, and says how many.
     fn take_clean(&mut self, _text: &mut &[u8]) -> u64 {
@@ -78,11 +90,12 @@ impl Format {
     ) {
         let (body, mapping) = (text::utf8(body), &self.mapping);
         let clock = &Clock { rules: &self.rules, now_ms };
-        let table =
+        let mut table =
             (self.kind == Kind::Delimited).then(|| delimited::Table::find(mapping, &body, context));
-        let (context, mut fields) = (&*context, Vec::new());
+        let (mut fields, mut patience, mut buffer) = (Vec::new(), Patience::default(), Vec::new());
         if matches!(self.kind, Kind::Json | Kind::Events) {
-            for unit in json::Units::new(&body) {
+            let mut units = json::Units::new(&body);
+            while let Some(unit) = units.next() {
                 records.clear();
                 let outcome = unit
                     .value
@@ -93,6 +106,20 @@ impl Format {
                     });
                 if !sink.unit(unit.line, unit.text, context, outcome.map(|()| &*records)) {
                     return;
+                }
+                if outcome.is_ok()
+                    && !units.rest().is_empty()
+                    && patience.worth_trying()
+                    && !unit.text.contains(&b'\n')
+                    && let Some(parts) = mapping.parts(unit.text, &fields)
+                    && let Some(likeness) = Likeness::of(unit.text, &parts, records, clock)
+                {
+                    while let Some(rest) =
+                        likeness.take(units.rest(), |rest| Some(rest), &mut buffer, sink)
+                    {
+                        units.skip_to(rest);
+                        patience.reward();
+                    }
                 }
             }
             return;
@@ -110,7 +137,8 @@ impl Format {
             }
             records.clear();
             let public = (self.kind == Kind::Query).then(|| query::without_secrets(line));
-            let outcome = match (self.kind, &table) {
+            let mut parts = None;
+            let mut outcome = match (self.kind, &table) {
                 _ if line.len() > text::MAX_LINE_BYTES => Err(Reason::TooLong),
                 (_, Some(table)) => {
                     table.pick(mapping, line, &mut cells, &mut fields).and_then(|separator| {
@@ -123,10 +151,23 @@ impl Format {
                     query::pick(mapping, line, &mut fields);
                     mapping.frames(&fields, None, context, clock, records)
                 }
-                (Kind::Influx, _) => influx::read(mapping, line, context, clock, records),
+                (Kind::Influx, _) => {
+                    influx::read(mapping, line, context, clock, records).map(|found| parts = found)
+                }
                 (Kind::AccessLog, _) => access_log::read(line, clock, records),
                 _ => native::parse(line, clock).map(|frame| records.frame(&frame)),
             };
+            // Files that were joined may have their columns in different orders.
+            if outcome.is_err()
+                && table.is_some()
+                && line.len() <= text::MAX_LINE_BYTES
+                && let Some(next) = delimited::Table::headed_by(mapping, line)
+            {
+                sink.context_ends(context);
+                (table, context.header, outcome) =
+                    (Some(next), Some(delimited::Table::remembered(line)), Ok(()));
+                records.clear();
+            }
             if !sink.unit(
                 number,
                 public.as_deref().unwrap_or(line),
@@ -135,8 +176,20 @@ impl Format {
             ) {
                 return;
             }
+            if let Some(parts) = parts.filter(|_| !rest.is_empty() && patience.worth_trying())
+                && let Some(likeness) = Likeness::of(line, &parts, records, clock)
+            {
+                while let Some(after) = likeness.take(rest, skip_line_end, &mut buffer, sink) {
+                    (rest, number) = (after, number + 1);
+                    patience.reward();
+                }
+            }
         }
     }
+}
+
+fn skip_line_end(text: &[u8]) -> Option<&[u8]> {
+    text.strip_prefix(b"\n").or_else(|| text.strip_prefix(b"\r\n"))
 }
 
 #[cfg(test)]

@@ -30,6 +30,7 @@ pub struct Template {
     pub levels: Vec<Vec<Part>>,
     /// All of them in a row, with the instance filled in.
     flat: Vec<Part>,
+    by_source_and_day: bool,
 }
 
 impl Shape {
@@ -114,7 +115,10 @@ impl Template {
         {
             return Err("it may have {source} once, and 200 characters".into());
         }
-        Ok(Self { levels, flat })
+        let by_source_and_day = flat.contains(&Part::Source)
+            && !flat.contains(&Part::Hour)
+            && !flat.contains(&Part::Bucket);
+        Ok(Self { levels, flat, by_source_and_day })
     }
 
     pub fn has(&self, part: &Part) -> bool {
@@ -123,7 +127,7 @@ impl Template {
 
     /// Whether two frames of one day have paths that differ just where their ids are.
     pub fn is_by_source_and_day(&self) -> bool {
-        self.has(&Part::Source) && !self.has(&Part::Hour) && !self.has(&Part::Bucket)
+        self.by_source_and_day
     }
 
     /// Replaces `path`, and gives the part of it that picks the shard.

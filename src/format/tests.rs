@@ -63,6 +63,7 @@ fn a_row_is_stored_whole_or_rejected_with_its_cause() {
         ["1: bad_columns", "3: bad_value", "4: bad_columns", "5: bad_columns", "6: decimal_mark"];
     let stored = ["url.a,2013-04-26T21:36:52Z,1", "url.b,2013-04-26T21:36:52Z,2"];
     assert_eq!(read("time = 't' | values = ['a', 'b']", body), [&want[..], &stored].concat());
+    assert_eq!(read("format = 'influx' | values = 'V'", "p v=1"), ["1: no_value"]);
     assert_eq!(read("time = 't' | values = 'c'", "t,a\n1,2"), ["1: no_header", "2: no_header"]);
 }
 
@@ -149,6 +150,7 @@ fn a_key_that_would_be_ignored_or_is_missing_is_refused() {
     for (table, want) in [
         ("time = 't'", "time has no meaning"),
         ("values = 'v'", "time is missing"),
+        ("format = 'query' | time = 't' | values = 'P'", "is for tokens"),
         ("format = 'json' | time = 'a.b' | values = '/v'", "try /a/b"),
         ("time = '/t' | values = ['/a/v', '/b/v']", "a name of its own"),
     ] {
@@ -180,4 +182,129 @@ fn templates_stay_under_the_root_and_apart_between_instances() {
         path("{source}/raw.dat", Some("a")).is_err()
             && path("{source}{instance}", Some("a")).is_err()
     );
+}
+
+#[test]
+fn a_bad_element_of_an_array_spares_the_others() {
+    let body = r#"[{"v":1}, {"v":NaN, "s":"}\""}, null, {"v":2}]"#;
+    for body in [body.to_owned(), body.replace(", ", ",\n ")] {
+        let lines = read("receipt_time = true | values = '/v'", &body);
+        let ends: Vec<_> =
+            lines.iter().map(|line| line.rsplit([',', ' ']).next().unwrap()).collect();
+        assert_eq!(ends, ["1", "bad_json", "bad_json", "2"]);
+    }
+}
+
+#[test]
+fn a_later_header_takes_over_and_is_remembered_whole() {
+    let (mut lines, mut context) = (Vec::new(), Context::default());
+    let table = format("source = 's' | time = 't' | values = 'v'").unwrap();
+    for body in ["t,v,w\n1367012212,1,9\n\tw\tv\tt\n0\t9\t2\t1367012212", "1\t9\t3\t1367012212"] {
+        table.read(body.as_bytes(), NOW_MS, &mut context, &mut Records::default(), &mut lines);
+    }
+    assert_eq!(lines, [1, 2, 3].map(|value| format!("s,2013-04-26T21:36:52Z,{value}")));
+}
+
+#[test]
+fn a_time_format_drops_nothing_that_it_reads() {
+    for (format, time, want) in [
+        ("%d/%m/%Y %-H", "01/02/2019 13", "2019-02-01T13:00:00"),
+        ("%d/%m/%Y", "01/02/2019", "2019-02-01T00:00:00"),
+        ("%d/%m/%Y %T%.f %z", "01/02/2019 13:00:01.50 -0100", "2019-02-01T13:00:01.5-01:00"),
+        ("%s", "1367012212", "2013-04-26T21:36:52Z"),
+    ] {
+        let lines =
+            read(&format!("time = 1 | value = 2 | time_format = '{format}'"), &format!("{time};1"));
+        assert_eq!(lines, [format!("url,{want},1")]);
+    }
+}
+
+/// Counts what it takes by the fast path.
+#[derive(Default)]
+struct Eager(Vec<String>, usize);
+
+impl Sink for Eager {
+    fn unit(
+        &mut self,
+        line: u64,
+        original: &[u8],
+        context: &Context,
+        outcome: Result<&Records, Reason>,
+    ) -> bool {
+        self.0.unit(line, original, context, outcome)
+    }
+
+    fn take_sibling(&mut self, frame: &[u8], _: usize, _: usize) -> bool {
+        self.0.push(String::from_utf8_lossy(frame).into());
+        self.1 += 1;
+        true
+    }
+}
+
+#[test]
+fn the_fast_path_reads_what_the_general_one_does() {
+    let (mut random, mut taken) = (fastrand::Rng::with_seed(7), 0);
+    let json = "id = '/i' | time = '/t' | values = 'kwh=/v' | timezone = 'America/St_Johns'";
+    for (table, shapes) in [
+        (
+            json,
+            [
+                r#"{"i":"I","t":T500,"v":V}"#,
+                r#"{"v":"V","x":1,"t":"T","i":"I"},"#,
+                r#"{"i":I,"t":T,"v":V}"#,
+            ],
+        ),
+        (
+            "format = 'influx' | id = 'i'",
+            ["e,i=I value=V T000000000", "e,i=I,p=1 n=Vi T010000000\r", "e,i=I a=1,b=V T000000000"],
+        ),
+    ] {
+        let format = format(table).unwrap();
+        for _ in 0..20_000 {
+            // Around a change of the clocks, and around the last time that is believed.
+            let (shape, start) = (
+                shapes[random.usize(..3)],
+                [1_383_350_000, 1_577_900_000][random.usize(..2)] + random.u32(..150_000),
+            );
+            let mut body = Vec::new();
+            for _ in 0..6 {
+                let (id, value) = (
+                    ["7", "m-1", "ab"][random.usize(..3)],
+                    ["0", "-1.50", "12"][random.usize(..3)],
+                );
+                let time = (start + random.u32(..9000)).to_string();
+                body.extend(
+                    shape
+                        .replace('I', id)
+                        .replace('V', value)
+                        .replace('T', &time)
+                        .bytes()
+                        .chain(*b"\n"),
+                );
+            }
+            for _ in 0..random.usize(..4) {
+                let (at, byte) =
+                    (random.usize(..body.len()), *random.choice(b"019.-_e,= \"\\\n\r{}i").unwrap());
+                if random.bool() { body[at] = byte } else { body.insert(at, byte) }
+            }
+            let (mut general, mut eager) = (Vec::new(), Eager::default());
+            format.read(
+                &body,
+                NOW_MS,
+                &mut Context::default(),
+                &mut Records::default(),
+                &mut general,
+            );
+            format.read(
+                &body,
+                NOW_MS,
+                &mut Context::default(),
+                &mut Records::default(),
+                &mut eager,
+            );
+            assert_eq!(eager.0, general, "{}", String::from_utf8_lossy(&body));
+            taken += eager.1;
+        }
+    }
+    assert!(taken > 20_000, "{taken}");
 }

@@ -5,7 +5,7 @@ use uuid::Uuid;
 use super::counters::RecentReject;
 use super::stream::{Origin, Stream};
 use crate::access::Known;
-use crate::format::{Context, Kind, Records, Sink};
+use crate::format::{Context, Kind, Patience, Records, Sink};
 use crate::frame::clean::Pattern;
 use crate::frame::reject::{Original, Reject};
 use crate::frame::time::{self, Clock, Stamp, Zone};
@@ -63,8 +63,7 @@ pub struct Filer<'a> {
     rejects: Option<Box<Rejects>>,
     /// The time of the batch's last entry, if that is a frame of this body.
     last_time: Option<Stamp<'static>>,
-    /// Lines in a row that the fast path did not take. After a few, it is tried only now and then.
-    misses: u32,
+    patience: Patience,
 }
 
 impl Sink for Filer<'_> {
@@ -95,13 +94,27 @@ impl Sink for Filer<'_> {
         self.batch.size() <= self.limit
     }
 
+    fn context_ends(&mut self, context: &Context) {
+        if self.rejects.is_some() {
+            Reason::ALL.iter().for_each(|&reason| self.keep_heap(context, reason));
+        }
+    }
+
+    #[inline]
+    fn take_sibling(&mut self, frame: &[u8], id_len: usize, source_len: usize) -> bool {
+        let taken = self.last_time.is_some()
+            && self.stream.route.template.is_by_source_and_day()
+            && self.admit(&frame[..id_len]).is_ok()
+            && self.batch.push_sibling(frame, source_len);
+        self.receipt.lines.frames += u64::from(taken);
+        taken
+    }
+
     #[inline]
     fn take_clean(&mut self, text: &mut &[u8]) -> u64 {
         let route = &self.stream.route;
-        self.misses += 1;
-        let worth_trying = route.format.kind == Kind::Native
-            && !text.is_empty()
-            && (self.misses < 5 || self.misses.is_multiple_of(16));
+        let worth_trying =
+            route.format.kind == Kind::Native && !text.is_empty() && self.patience.worth_trying();
         let Some(time) =
             self.last_time.filter(|_| worth_trying && route.template.is_by_source_and_day())
         else {
@@ -114,7 +127,8 @@ impl Sink for Filer<'_> {
             && self.admit(&clean.line[..clean.id_len]).is_ok()
             && self.batch.push_sibling(clean.line, clean.id_len)
         {
-            (*text, taken, self.misses) = (clean.rest, taken + 1, 0);
+            (*text, taken) = (clean.rest, taken + 1);
+            self.patience.reward();
         }
         self.receipt.lines.frames += taken;
         taken
@@ -130,8 +144,8 @@ impl<'a> Filer<'a> {
         batch: &'a mut Batch,
         limit: usize,
     ) -> Self {
-        let (receipt, rejects, last_time, misses) = Default::default();
-        Self { stream, origin, known, path, batch, limit, receipt, rejects, last_time, misses }
+        let (receipt, rejects, last_time, patience) = Default::default();
+        Self { stream, origin, known, path, batch, limit, receipt, rejects, last_time, patience }
     }
 
     #[inline]
@@ -221,9 +235,7 @@ impl<'a> Filer<'a> {
     }
 
     pub fn finish(mut self, context: Context) -> Receipt {
-        if self.rejects.is_some() {
-            Reason::ALL.iter().for_each(|&reason| self.keep_heap(&context, reason));
-        }
+        self.context_ends(&context);
         Receipt { header: context.header, ..self.receipt }
     }
 }

@@ -123,8 +123,8 @@ impl Worker {
                 _ = accepting.join_next() => panic!("a listener has stopped accepting"),
             }
         }
-        accepting.shutdown().await;
         self.stopping.set(true);
+        accepting.shutdown().await;
         let began = Instant::now();
         while self.crowd.size() > 0 && began.elapsed() < STOP_BUSY {
             sleep(Duration::from_millis(10)).await;

@@ -96,7 +96,10 @@ impl Query<'_> {
     fn opening(&self, encoding: Encoding, first: Option<&Record>) -> &'static str {
         match (encoding, self.shape()) {
             (Encoding::Json, _) => "[",
-            (_, Shape::Frames) if first.is_some_and(|record| record.frame().2.is_some()) => {
+            (_, Shape::Frames)
+                if self.shelf.route.flagged
+                    || first.is_some_and(|record| record.frame().2.is_some()) =>
+            {
                 "id,time,value,flag\r\n"
             }
             (_, Shape::Frames) => "id,time,value\r\n",

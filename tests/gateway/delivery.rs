@@ -40,10 +40,14 @@ fn a_stop_finishes_requests_and_delivers_them() {
     let mut gateway = site.start();
     let request = http::post(FRAME);
     let mut unfinished = Connection::open(gateway.listen).unwrap();
-    assert_eq!(unfinished.ask(&request).unwrap().status, 200);
-    unfinished.send(&request[..request.len() - 5]).unwrap();
+    // Once the first is answered, the second has begun.
+    assert_eq!(
+        unfinished.ask([&request, &request[..request.len() - 5]].concat()).unwrap().status,
+        200
+    );
     gateway.signal(Signal::TERM);
-    eventually("it stops being ready", 10, || gateway.get("/readyz").status == 503);
+    eventually("it stops accepting", 10, || Connection::open(gateway.listen).is_err());
+    assert_eq!(gateway.get("/readyz").status, 503);
     let reply = unfinished.ask(&request[request.len() - 5..]).unwrap();
     assert!(reply.status == 200 && reply.head.contains("connection: close"), "{reply:?}");
     assert!(gateway.wait().success());

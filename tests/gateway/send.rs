@@ -130,3 +130,18 @@ fn it_waits_out_a_gateway_and_says_what_may_be_doubled() {
     gateway.flush();
     assert_eq!(site.read(crate::support::FRAME_PATH), body.repeat(2));
 }
+
+#[test]
+fn wrong_flags_and_broken_files_do_not_count_as_sent_or_hold_up_others() {
+    let site = Site::new("");
+    let gateway = site.start();
+    fs::write(site.path("in"), "t,v\n26/04/2013 10:00,1\n").unwrap();
+    fs::write(site.path("cut.gz"), &gzip("t,v\n")[..12]).unwrap();
+    let command = format!(
+        "send --url http://{}/raw-data --state state --source a --time t --value v cut.gz in",
+        gateway.listen
+    );
+    assert!(site.fail(&command.split(' ').collect::<Vec<_>>()).contains("wait for the next run"));
+    let report = site.fail(&command.split(' ').chain(["--date-order", "dmy"]).collect::<Vec<_>>());
+    assert!(report.contains("sent 1 frames") && report.contains("cut.gz: "), "{report}");
+}

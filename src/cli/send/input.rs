@@ -134,24 +134,15 @@ impl Input {
         if !self.json {
             return lines();
         }
-        let mut units = Units::new(buffer).peekable();
-        let mut end = 0;
-        while let Some(unit) = units.next_if(|unit| unit.value.is_ok()) {
-            end = unit.end;
-        }
-        // A broken value goes by itself, unless it may be only the beginning of a good one.
+        // A broken value goes too, unless it may be only the beginning of a good one.
         let unfinished = |rest| {
             serde_json::from_slice::<serde::de::IgnoredAny>(rest).is_err_and(|error| error.is_eof())
         };
-        match units.next() {
-            Some(broken)
-                if !unfinished(&buffer[broken.end - broken.text.len()..])
-                    && broken.end < buffer.len() =>
-            {
-                broken.end
-            }
-            _ => end,
-        }
+        let whole = Units::new(buffer).take_while(|unit| {
+            unit.value.is_ok()
+                || (unit.end < buffer.len() && !unfinished(&buffer[unit.end - unit.text.len()..]))
+        });
+        whole.last().map_or(0, |unit| unit.end)
     }
 
     pub fn advance(&mut self, piece: &[u8]) {

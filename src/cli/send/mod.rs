@@ -12,7 +12,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context as _, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use metergate::config::{Config, Route, values};
 use metergate::format::{Context, Kind, Records, Sink, StreamSettings, parameter};
 use metergate::frame::Reason;
@@ -60,6 +60,10 @@ struct Summary {
 }
 
 impl Summary {
+    fn rejected(&self) -> u64 {
+        self.rejects.values().sum()
+    }
+
     fn note(&mut self, file: &Path, line: u64, reason: &str) {
         if self.examples.len() < 5 {
             self.examples.push(format!("{}, line {line}: {reason}", file.display()));
@@ -122,14 +126,19 @@ impl Command {
             self.url.as_ref().map_or("", |url| url.path()),
             self.mapping.source.as_ref().or(context.source.as_ref())
         );
+        let host = self.url.as_ref().map_or(String::new(), |url| {
+            format!("{}:{}", url.host().unwrap_or(""), url.port_u16().unwrap_or(80))
+        });
+        let manner = format!("{host} with the values {:?}", self.mapping.values);
         let mut state = self
             .state
             .as_deref()
-            .map(|path| State::open(path, channel, self.dry_run))
+            .map(|path| State::open(path, channel, manner, self.dry_run))
             .transpose()?;
         let mut summary = Summary::default();
         let files = if self.files.is_empty() { vec!["-".into()] } else { self.files.clone() };
-        let outcome = files.iter().try_for_each(|file| {
+        let mut failures = Vec::new();
+        for file in &files {
             let job = Job {
                 file,
                 route: route.as_ref(),
@@ -137,12 +146,16 @@ impl Command {
                 poster: poster.as_mut(),
                 summary: &mut summary,
             };
-            job.run(state.as_mut()).with_context(|| file.display().to_string())
-        });
-        let (verb, rejected) = (
-            if self.dry_run { "would send" } else { "sent" },
-            summary.rejects.values().sum::<u64>(),
-        );
+            // One file that cannot be read must not hold up the others at every run.
+            failures.extend(
+                job.run(state.as_mut()).err().map(|error| format!("{}: {error:#}", file.display())),
+            );
+            if poster.as_ref().is_some_and(|poster| poster.failed) {
+                break;
+            }
+        }
+        let (verb, rejected) =
+            (if self.dry_run { "would send" } else { "sent" }, summary.rejected());
         println!(
             "{verb} {} frames; {rejected} lines rejected, {} left out as headers or by filters",
             summary.frames, summary.filtered
@@ -150,7 +163,7 @@ impl Command {
         super::rejects::table("Rejects by reason", summary.rejects, true)?;
         summary.examples.iter().for_each(|example| eprintln!("{example}"));
         poster.iter().flat_map(|poster| &poster.doubts).for_each(|doubt| eprintln!("{doubt}"));
-        outcome?;
+        ensure!(failures.is_empty(), "{}", failures.join("\n"));
         ensure!(summary.frames > 0 || rejected == 0, "no line could be read");
         Ok(())
     }
@@ -213,13 +226,11 @@ impl Job<'_> {
         let mut records = Records::default();
         while let Some(piece) = input.next_piece(state.is_some())? {
             let (lines_before, last_line) = (input.lines, input.lines + input::count_lines(&piece));
-            if let Some(state) = &mut state {
-                state.save(&input, &self.context.header, Some(last_line))?;
-            }
+            let header_before = self.context.header.clone();
             let mut body = piece.clone();
             let mut skipped = 0;
             if let Some(route) = self.route {
-                let dry_run = self.poster.is_none();
+                let (dry_run, rejected) = (self.poster.is_none(), self.summary.rejected());
                 let mut mapper = Mapper {
                     route,
                     file: self.file,
@@ -230,8 +241,23 @@ impl Job<'_> {
                 };
                 route.format.read(&piece, now_ms(), &mut self.context, &mut records, &mut mapper);
                 body = mapper.out;
+                // These lines are nowhere but in the file, so they must not count as sent.
+                let wrong_flags = !dry_run && body.is_empty() && self.summary.rejected() > rejected;
+                if let Some(state) = state
+                    .as_mut()
+                    .filter(|_| wrong_flags && (input.offset == 0 || input.peek().is_empty()))
+                {
+                    state.save(&input, &header_before, None)?;
+                    bail!(
+                        "no line from line {} on could be read; they wait for the next run",
+                        lines_before + 1
+                    );
+                }
             } else if let Some(header) = &self.context.header {
                 (body, skipped) = ([header.as_bytes(), b"\n", &piece].concat(), 1);
+            }
+            if let Some(state) = &mut state {
+                state.save(&input, &header_before, Some(last_line))?;
             }
             match &mut self.poster {
                 None => std::io::stdout().write_all(&body)?,
@@ -247,7 +273,7 @@ impl Job<'_> {
                         // Nothing is in doubt but what the poster has said.
                         state
                             .iter_mut()
-                            .for_each(|state| _ = state.save(&input, &self.context.header, None));
+                            .for_each(|state| _ = state.save(&input, &header_before, None));
                     })?;
                     self.take(receipt, lines_before, skipped);
                 }
@@ -268,7 +294,7 @@ impl Job<'_> {
             receipt.errors.iter().for_each(|error| {
                 self.summary.note(self.file, lines_before + error.line - skipped, &error.reason)
             });
-            self.context.header = self.context.header.take().or(receipt.header);
+            self.context.header = receipt.header;
         }
     }
 }

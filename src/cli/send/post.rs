@@ -32,6 +32,8 @@ pub struct Poster {
     authorization: Option<String>,
     patience: Duration,
     pub doubts: Vec<String>,
+    /// The last body was not acknowledged.
+    pub failed: bool,
 }
 
 impl Poster {
@@ -42,7 +44,14 @@ impl Poster {
         );
         let (agent, authorization) =
             (credentials.agent(Some(Duration::from_secs(120)))?, credentials.authorization()?);
-        Ok(Self { agent, url: url.clone(), authorization, patience, doubts: Vec::new() })
+        Ok(Self {
+            agent,
+            url: url.clone(),
+            authorization,
+            patience,
+            doubts: Vec::new(),
+            failed: false,
+        })
     }
 
     fn attempt(&self, body: &[u8]) -> Result<(u16, String), Error> {
@@ -57,10 +66,12 @@ impl Poster {
     /// `what` names the lines of `body`.
     pub fn post(&mut self, body: &[u8], what: &str, bar: &ProgressBar) -> Result<Receipt> {
         let (began, mut failures) = (Instant::now(), 0);
+        self.failed = true;
         let doubt = format!("{what}: got no answer, and may be doubled");
         loop {
             let (why, unknown) = match self.attempt(body) {
                 Ok((200, reply)) => {
+                    self.failed = false;
                     return serde_json::from_str(&reply).context("the answer is not metergate's");
                 }
                 Ok((status @ (408 | 429 | 503), _)) => (format!("it answers {status}"), false),

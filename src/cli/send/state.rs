@@ -27,6 +27,8 @@ struct Entry {
     /// The stream and the source that it was sent to.
     channel: String,
     path: PathBuf,
+    /// The host and the values, which may change without making the file new.
+    manner: String,
     /// Of the text that was sent: its length, and the XXH3 of all and of the beginning.
     offset: u64,
     digest: String,
@@ -39,6 +41,7 @@ struct Entry {
 pub struct State {
     path: PathBuf,
     channel: String,
+    manner: String,
     read_only: bool,
     stored: Stored,
     /// The entry of the file being sent, and that file's beginning.
@@ -51,7 +54,7 @@ fn beside(path: &Path, suffix: &str) -> PathBuf {
 }
 
 impl State {
-    pub fn open(path: &Path, channel: String, read_only: bool) -> Result<Self> {
+    pub fn open(path: &Path, channel: String, manner: String, read_only: bool) -> Result<Self> {
         let open = || {
             let path = std::path::absolute(path)?;
             let lock = (!read_only)
@@ -73,7 +76,15 @@ impl State {
             let stored =
                 stored.transpose()?.unwrap_or(Stored { version: VERSION, files: Vec::new() });
             ensure!(stored.version == VERSION, "it needs a newer metergate");
-            Ok(Self { path, channel, read_only, stored, current: Default::default(), _lock: lock })
+            Ok(Self {
+                path,
+                channel,
+                manner,
+                read_only,
+                stored,
+                current: Default::default(),
+                _lock: lock,
+            })
         };
         open().with_context(|| format!("--state {}", path.display()))
     }
@@ -116,6 +127,12 @@ impl State {
         } else if found.is_some() && entry.path != path {
             say(&format!("its first {} lines were sent as {}", input.lines, entry.path.display()));
         }
+        if input.lines > 0 && entry.manner != self.manner {
+            say(&format!(
+                "{} lines were sent to {}; to send them again, use another --state",
+                input.lines, entry.manner
+            ));
+        }
         if let Some(last) = entry.in_doubt_to {
             say(&format!(
                 "an earlier run ended while sending lines {} to {last}, which may be doubled",
@@ -154,9 +171,17 @@ impl State {
             return Ok(());
         }
         let head_digest = xxh3_64(&head[..head.len().min(offset as usize)]);
-        *entry = Entry { offset, digest, head_digest, header, in_doubt_to, ..entry.clone() };
+        *entry = Entry {
+            offset,
+            digest,
+            head_digest,
+            header,
+            in_doubt_to,
+            manner: self.manner.clone(),
+            ..entry.clone()
+        };
         let (disk, new) = (OsDisk::new(Modes::PRIVATE), beside(&self.path, "new"));
-        disk.write_synced(&new, &serde_json::to_vec_pretty(&self.stored)?)?;
+        disk.write_synced(&new, &serde_json::to_vec(&self.stored)?)?;
         disk.rename(&new, &self.path)?;
         Ok(disk.sync_dir(self.path.parent().expect("an absolute path"))?)
     }

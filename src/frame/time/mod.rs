@@ -6,11 +6,13 @@ mod spelling;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 pub use chrono::NaiveDate as Date;
+use chrono::format::{Parsed, StrftimeItems};
 use chrono::{DateTime, Datelike, NaiveDateTime, Offset as _, TimeZone, Timelike};
 pub use chrono_tz::Tz as Zone;
 use serde::Deserialize;
 
 pub use self::moment::{Moment, days_after};
+pub use self::spelling::unix_decimals;
 use super::Reason;
 
 /// No zone is further from UTC.
@@ -114,20 +116,19 @@ impl<'a> Stamp<'a> {
 
     /// Reads a strftime `format`, which may lack the offset or the time of day.
     pub fn parse_as(field: &[u8], format: &str, buffer: &'a mut Vec<u8>) -> Result<Self, Reason> {
-        let text = std::str::from_utf8(field).map_err(|_| Reason::TimeFormat)?.trim();
-        let spelled =
-            DateTime::parse_from_str(text, format).map(|time| format!("{time:?}")).or_else(|_| {
-                let has_hour = ["%H", "%I", "%T", "%R"].iter().any(|item| format.contains(item));
-                let day = |error| {
-                    if has_hour {
-                        Err(error)
-                    } else {
-                        Date::parse_from_str(text, format).map(Into::into)
-                    }
-                };
-                NaiveDateTime::parse_from_str(text, format)
-                    .or_else(day)
-                    .map(|time| format!("{time:?}"))
+        let (text, mut parsed) = (String::from_utf8_lossy(field), Parsed::new());
+        let spelled = chrono::format::parse(&mut parsed, text.trim(), StrftimeItems::new(format))
+            .and_then(|()| {
+                if parsed.timestamp().is_some() {
+                    return Ok(format!("{:?}", parsed.to_datetime_with_timezone(&chrono::Utc)?));
+                } else if parsed.hour_mod_12().is_none() {
+                    parsed.set_hour(0)?;
+                }
+                parsed.set_minute(parsed.minute().unwrap_or(0).into())?;
+                match parsed.offset() {
+                    Some(_) => parsed.to_datetime().map(|time| format!("{time:?}")),
+                    None => parsed.to_naive_datetime_with_offset(0).map(|time| format!("{time:?}")),
+                }
             });
         *buffer = spelled.map_err(|_| Reason::TimeFormat)?.into();
         Self::parse(buffer, &Rules::default())
@@ -151,6 +152,17 @@ impl<'a> Stamp<'a> {
         // With no zone set, nothing says that these are hours of UTC.
         let offset = if start.offset == Offset::Utc { Offset::Unstated } else { start.offset };
         (start.date() == self.date()).then_some(Stamp { offset, ..start })
+    }
+
+    /// The Unix time at which the day of an instant begins in `zone`, and that day's last second.
+    /// `None` if the clocks change on it.
+    pub fn steady_day(seconds: i64, zone: Zone) -> Option<(u64, Self)> {
+        let stamp = Self::from_unix(seconds, zone)?;
+        let midnight = seconds - i64::from(stamp.local.num_seconds_from_midnight());
+        let (first, last) =
+            (Self::from_unix(midnight, zone)?, Self::from_unix(midnight + 86_399, zone)?);
+        (first.offset == stamp.offset && last.offset == stamp.offset)
+            .then_some((midnight.try_into().ok()?, last))
     }
 
     pub fn at_hour(date: Date, hour: u32) -> Option<Self> {
@@ -236,7 +248,7 @@ impl<'a> Stamp<'a> {
     }
 }
 
-fn two_digits(number: u32) -> [u8; 2] {
+pub fn two_digits(number: u32) -> [u8; 2] {
     [b'0' + (number / 10 % 10) as u8, b'0' + (number % 10) as u8]
 }
 

@@ -26,13 +26,16 @@ pub fn day(field: &[u8], rules: &Rules) -> Result<NaiveDate, Reason> {
     text.0.iter().all(|byte| b"T 0:.".contains(byte)).then_some(date).ok_or(Reason::Time)
 }
 
+/// How many of a Unix time's whole digits are milliseconds.
+pub fn unix_decimals(digits: &[u8]) -> Option<usize> {
+    let decimals = if digits.len() > MAX_SECONDS_DIGITS { 3 } else { 0 };
+    (1..=MAX_MILLISECONDS_DIGITS).contains(&digits.len()).then_some(decimals)
+}
+
 fn unix<'a>(field: &'a [u8], rules: &Rules) -> Option<Stamp<'a>> {
     let mut text = Cursor(field);
     let (whole, fraction) = (text.digits(), text.fraction());
-    if !text.0.is_empty() || !(1..=MAX_MILLISECONDS_DIGITS).contains(&whole.len()) {
-        return None;
-    }
-    let millis_len = if whole.len() > MAX_SECONDS_DIGITS { 3 } else { 0 };
+    let millis_len = unix_decimals(whole).filter(|_| text.0.is_empty())?;
     let (seconds, millis) = whole.split_at(whole.len() - millis_len);
     let stamp = Stamp::from_unix(number(seconds) as i64, rules.zone)?;
     Some(Stamp { fraction: [millis, fraction], ..stamp })
