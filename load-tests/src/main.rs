@@ -22,7 +22,7 @@ use crate::measure::{Measured, Process, figures, measure};
 #[derive(Parser)]
 enum Command {
     /// Send load to a server that is running
-    Run(Run),
+    Run(Box<Run>),
     /// Start metergate and its peers in turn, and measure each
     Compare(compare::Options),
     /// Serve HTTP and drop every body
@@ -58,7 +58,7 @@ async fn main() -> Result<()> {
     let maximum = getrlimit(Resource::Nofile).maximum;
     setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })?;
     match Command::parse() {
-        Command::Run(options) => run(options).await,
+        Command::Run(options) => run(*options).await,
         Command::Compare(options) => compare::run(options).await,
         Command::Ceiling { address } => ceiling::serve(address).await,
     }
