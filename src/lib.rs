@@ -17,5 +17,6 @@ pub mod memory;
 pub mod query;
 pub mod rejects;
 pub mod service;
+pub mod sql;
 pub mod store;
 mod vital;

@@ -8,6 +8,7 @@ mod read;
 mod rejects;
 mod send;
 mod serve;
+mod sql;
 mod status;
 
 use std::net::SocketAddr;
@@ -39,6 +40,8 @@ enum Command {
     Send(Box<send::Command>),
     /// Print one source's records from the store; no gateway need run
     Read(read::Command),
+    /// Print table definitions for Spark, Hive or DuckDB
+    Sql(sql::Command),
     /// Count the rejects, or read them again
     #[command(subcommand)]
     Rejects(rejects::Command),
@@ -122,6 +125,7 @@ impl Cli {
             }
             Command::Send(command) => command.run(),
             Command::Read(command) => command.run(),
+            Command::Sql(command) => command.run(),
             Command::Rejects(command) => command.run(),
             Command::Status(command) => command.run(),
             Command::Completions { shell } => {

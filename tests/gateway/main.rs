@@ -14,6 +14,7 @@ mod send;
 mod service;
 mod settings;
 mod slow;
+mod sql;
 mod store_faults;
 mod streams;
 #[path = "../support/mod.rs"]
