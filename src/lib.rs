@@ -4,6 +4,7 @@
 pub mod access;
 pub mod admin;
 pub mod config;
+mod courtesy;
 pub mod delivery;
 pub mod descriptors;
 pub mod disk;

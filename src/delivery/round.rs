@@ -10,6 +10,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::courier::Limits;
 use super::slab::{Chain, Slab};
+use crate::courtesy::Courtesy;
 use crate::journal::record::{Address, Entries, Lines, Target};
 use crate::journal::{Item, Log, Mark};
 
@@ -96,8 +97,9 @@ impl Round {
     ) -> io::Result<Self> {
         let mut round = Self { end, slab, ..Self::default() };
         let mut reader = log.read(start.position..end.position);
-        let mut largest = 0;
+        let (mut largest, mut courtesy) = (0, Courtesy::every(1024));
         while let Some(item) = reader.read()? {
+            courtesy.step();
             match item {
                 Item::Record(header, payload) => {
                     if round.files.is_empty() {

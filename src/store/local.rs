@@ -11,6 +11,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::reconcile::reconcile;
 use super::{Archive, Capacity, Extension, Outcome, Result, Store, Task, Work};
+use crate::courtesy::Courtesy;
 use crate::disk::{Disk, File, Open, optional};
 
 pub struct Local {
@@ -74,7 +75,12 @@ fn cut_torn_line(file: &dyn File, length: u64, bytes: &[u8], keep: u64) -> io::R
 
 impl Store for Local {
     fn start(&self, tasks: Vec<Task>, outcomes: &Sender<Vec<Outcome>>) {
+        let mut courtesy = Courtesy::every(16);
         let finish = |task: Task| {
+            // Large batches mean a backlog, which is the more urgent.
+            if !matches!(&task.work, Work::Extend(extension) if extension.lines.len() > 1024) {
+                courtesy.step();
+            }
             let began = Instant::now();
             let length = self.run(&self.root.join(&*task.path), &task.work);
             Outcome::new(task.path, length, began)
