@@ -3,21 +3,16 @@
 
 pub mod access;
 pub mod admin;
+pub mod app;
 pub mod config;
-mod courtesy;
 pub mod delivery;
-pub mod descriptors;
-pub mod disk;
 pub mod format;
 pub mod frame;
-pub mod gateway;
-mod http;
-pub mod ingest;
+pub mod http;
+pub mod input;
+pub mod intake;
 pub mod journal;
-pub mod memory;
-pub mod query;
-pub mod rejects;
-pub mod service;
-pub mod sql;
+pub mod layout;
+pub mod read;
 pub mod store;
-mod vital;
+pub mod sys;

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use regex::Regex;
 
-use super::Watched;
-use crate::config::{Config, Error};
+use super::Reloadable;
+use crate::config::{Config, ConfigError};
 use crate::frame::text;
 
 /// Ids, and beginnings of ids, which are written with a final `*`.
@@ -86,15 +86,15 @@ impl Grant {
 
 /// The sources that exist: those that fit the pattern or are on the list; with neither, all.
 #[derive(Default)]
-pub struct Known {
+pub struct KnownSources {
     pattern: Option<regex::bytes::Regex>,
     list: Option<Sources>,
 }
 
-impl Known {
-    pub fn watch(config: &Config) -> Result<Arc<Watched<Self>>, Error> {
+impl KnownSources {
+    pub fn watch(config: &Config) -> Result<Arc<Reloadable<Self>>, ConfigError> {
         let (pattern, list) = (config.source_pattern.clone(), config.sources_file.clone());
-        Watched::new("sources_file", move || Self::read(pattern.as_deref(), list.as_deref()))
+        Reloadable::new("sources_file", move || Self::read(pattern.as_deref(), list.as_deref()))
     }
 
     /// The list has an id at the start of each line, so a table of meters will do.

@@ -6,14 +6,11 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use hyper::Request;
-use hyper::header::AUTHORIZATION;
-use percent_encoding::percent_decode_str;
 use regex::Regex;
 use subtle::ConstantTimeEq;
 
 use super::sources::{Grant, Sources, read_lines};
-use crate::format::SECRET_PARAMETERS;
+use crate::format::url::{self, Parameter};
 use crate::frame::text::trim;
 
 const MIN_BYTES: usize = 16;
@@ -77,19 +74,12 @@ impl Tokens {
         Ok(Self(tokens))
     }
 
-    /// What the request's token allows; `None` if it has none that is valid.
-    pub fn check<B>(&self, request: &Request<B>) -> Option<Grant> {
-        let in_header = request
-            .headers()
-            .get(AUTHORIZATION)
-            .and_then(|value| self.check_header(value.as_bytes()));
-        in_header.or_else(|| {
-            let pairs = request.uri().query()?.split('&').filter_map(|pair| pair.split_once('='));
-            // A `+` stays a `+`: no token holds a space.
-            let mut offered = pairs.filter(|(name, _)| SECRET_PARAMETERS.contains(name));
-            offered.find_map(|(_, value)| {
-                self.find(&std::borrow::Cow::from(percent_decode_str(value)))
-            })
+    /// What a request's token allows, given its `Authorization` header and its query string; `None`
+    /// if it has no valid token.
+    pub fn check(&self, authorization: Option<&[u8]>, query: Option<&str>) -> Option<Grant> {
+        authorization.and_then(|value| self.check_header(value)).or_else(|| {
+            let mut offered = url::parameters(query?.as_bytes()).filter(Parameter::is_secret);
+            offered.find_map(|parameter| self.find(&parameter.value()))
         })
     }
 

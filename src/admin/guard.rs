@@ -6,15 +6,19 @@ use hyper::header::{self, HeaderValue};
 use hyper::http::uri::Authority;
 use hyper::{Method, Request, StatusCode};
 
-use crate::access::Door;
 use crate::http::Failure;
+use crate::http::ListenerPolicy;
 
-pub fn admit<B>(request: &Request<B>, door: &Door, hosts: &[String]) -> Result<(), Failure> {
+pub fn admit<B>(
+    request: &Request<B>,
+    policy: &ListenerPolicy,
+    hosts: &[String],
+) -> Result<(), Failure> {
     let text =
         |name| request.headers().get(name).map(|value: &HeaderValue| value.to_str().unwrap_or("?"));
     let host = text(header::HOST.as_str());
     // A page can point its own name at this address, and is then of the same origin. It has no token.
-    if door.is_open() && !host.is_none_or(|host| is_ours(host, hosts)) {
+    if policy.is_open() && !host.is_none_or(|host| is_ours(host, hosts)) {
         return Err(Failure::new(
             StatusCode::FORBIDDEN,
             "use an IP address or localhost, or add this name to admin_hosts",
@@ -27,7 +31,7 @@ pub fn admit<B>(request: &Request<B>, door: &Door, hosts: &[String]) -> Result<(
     if foreign_origin || (foreign_site && !link) {
         return Err(Failure::new(StatusCode::FORBIDDEN, "requests from other sites are refused"));
     }
-    door.admit(request, None).map(drop)
+    policy.admit(request, None).map(drop)
 }
 
 fn is_ours(host: &str, hosts: &[String]) -> bool {
@@ -39,7 +43,7 @@ fn is_ours(host: &str, hosts: &[String]) -> bool {
 }
 
 /// Tells browsers not to frame, embed, sniff or keep a reply, and to run no script.
-pub fn shield(reply: &mut super::Answer) {
+pub fn shield(reply: &mut super::state::Answer) {
     let policy = "default-src 'none'; style-src 'self'; img-src 'self' data:; form-action 'self'; frame-ancestors 'none'";
     for (name, value) in [
         ("content-security-policy", policy),

@@ -4,11 +4,11 @@ use prometheus::core::Collector;
 use prometheus::{CounterVec, GaugeVec, Opts, Registry, TextEncoder};
 
 use super::Status;
-use crate::delivery::Lane;
+use crate::delivery::DeliveryWorker;
 
-struct Page(Registry);
+struct MetricsPage(Registry);
 
-impl Page {
+impl MetricsPage {
     /// A name that ends in `_total` is a counter's.
     fn add<V: ToString>(
         &self,
@@ -31,8 +31,8 @@ impl Page {
     }
 }
 
-pub fn render(status: &Status, lanes: &[Lane]) -> prometheus::Result<String> {
-    let page = Page(Registry::new());
+pub fn render(status: &Status, workers: &[DeliveryWorker]) -> prometheus::Result<String> {
+    let page = MetricsPage(Registry::new());
     let journal = &status.journal;
     for (name, help, number) in [
         ("ready", "Whether frames can be kept.", u64::from(status.not_ready.is_none())),
@@ -91,8 +91,8 @@ pub fn render(status: &Status, lanes: &[Lane]) -> prometheus::Result<String> {
         &["root"],
         stores(|store| store.files_created),
     )?;
-    for lane in lanes {
-        page.0.register(Box::new(lane.progress.write_seconds.clone()))?;
+    for worker in workers {
+        page.0.register(Box::new(worker.progress.write_seconds.clone()))?;
     }
     TextEncoder::new().encode_to_string(&page.0.gather())
 }

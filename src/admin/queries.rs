@@ -10,16 +10,15 @@ use futures_util::{StreamExt, stream};
 use http_body_util::{BodyExt, StreamBody};
 use hyper::body::Frame;
 use hyper::{StatusCode, Uri};
-use percent_encoding::percent_decode_str;
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 
-use super::{Admin, Answer};
+use super::state::{Admin, Answer};
+use crate::format::url;
 use crate::http::{self, Failure};
-use crate::query::{Encoding, Error, Result, Shelf};
+use crate::read::source::{OutputFormat, QueryError, QueryResult, StreamReader};
 
-pub const AT_ONCE: usize = 2;
 const QUEUE_TIME: Duration = Duration::from_secs(10);
 const RUN_TIME: Duration = Duration::from_secs(120);
 const MEMORY_BYTES: usize = 32 << 20;
@@ -31,8 +30,8 @@ pub struct Parameters(HashMap<String, String>);
 
 impl Parameters {
     pub fn of(uri: &Uri) -> Self {
-        let mut all: HashMap<_, _> =
-            form_urlencoded::parse(uri.query().unwrap_or("").as_bytes()).into_owned().collect();
+        let parameters = url::parameters(uri.query().unwrap_or("").as_bytes());
+        let mut all: HashMap<_, _> = parameters.map(|parameter| parameter.of_form()).collect();
         all.retain(|_, value: &mut String| !value.is_empty());
         // After the time of day, a space was the plus of an offset.
         for time in all
@@ -54,26 +53,26 @@ impl Parameters {
     }
 }
 
-impl From<Error> for Failure {
-    fn from(error: Error) -> Self {
+impl From<QueryError> for Failure {
+    fn from(error: QueryError) -> Self {
         let status = match error {
-            Error::Invalid(_) => StatusCode::BAD_REQUEST,
-            Error::NoSource(..) => StatusCode::NOT_FOUND,
-            Error::TooMuch(_) => StatusCode::UNPROCESSABLE_ENTITY,
-            Error::Store(_) | Error::Output(_) => StatusCode::SERVICE_UNAVAILABLE,
+            QueryError::Invalid(_) => StatusCode::BAD_REQUEST,
+            QueryError::NoSource(..) => StatusCode::NOT_FOUND,
+            QueryError::TooMuch(_) => StatusCode::UNPROCESSABLE_ENTITY,
+            QueryError::Store(_) | QueryError::Output(_) => StatusCode::SERVICE_UNAVAILABLE,
         };
         Self::new(status, error.to_string())
     }
 }
 
 /// Hands chunks to the connection, and waits for a slow reader only until the deadline.
-struct Outlet {
-    chunks: mpsc::Sender<Result<Bytes>>,
+struct ChunkSender {
+    chunks: mpsc::Sender<QueryResult<Bytes>>,
     runtime: Handle,
     deadline: Instant,
 }
 
-impl Write for Outlet {
+impl Write for ChunkSender {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let left = self.deadline.saturating_duration_since(Instant::now());
         let sent = self
@@ -89,31 +88,28 @@ impl Write for Outlet {
 
 impl Admin {
     /// `/api/sources` and what is below it.
-    pub(super) async fn sources_api(
-        self: &Arc<Self>,
-        uri: &Uri,
-    ) -> std::result::Result<Answer, Failure> {
-        let (parameters, invalid) = (Parameters::of(uri), |why: &str| Error::Invalid(why.into()));
+    pub(super) async fn sources_api(self: &Arc<Self>, uri: &Uri) -> Result<Answer, Failure> {
+        let (parameters, invalid) =
+            (Parameters::of(uri), |why: &str| QueryError::Invalid(why.into()));
         let (encoding, content_type) =
             match parameters.get("format").map(str::to_lowercase).as_deref() {
-                None | Some("json") => (Encoding::Json, "application/json"),
-                Some("csv") => (Encoding::Csv, "text/csv; charset=utf-8"),
+                None | Some("json") => (OutputFormat::Json, "application/json"),
+                Some("csv") => (OutputFormat::Csv, "text/csv; charset=utf-8"),
                 _ => return Err(invalid("format: expected json or csv").into()),
             };
         let below = uri.path().trim_start_matches("/api/sources").trim_matches('/');
         let (source, what) = below.rsplit_once('/').unwrap_or(("", below));
-        let (source, what) =
-            (percent_decode_str(source).decode_utf8_lossy().into_owned(), what.to_owned());
-        let work = move |shelf: Shelf, parameters: &Parameters, out: &mut dyn Write| {
+        let (source, what) = (url::decode(source), what.to_owned());
+        let work = move |reader: StreamReader, parameters: &Parameters, out: &mut dyn Write| {
             let get = |name| parameters.get(name);
-            let query = || shelf.query(&source, get("from"), get("to"));
+            let query = || reader.query(&source, get("from"), get("to"));
             match &what[..] {
                 "" => {
                     let limit = get("limit")
                         .map_or(Some(100), |limit| limit.parse().ok())
                         .filter(|limit| (1..=MAX_PAGE).contains(limit));
                     let limit = limit.ok_or(invalid("limit: expected a number from 1 to 10000"))?;
-                    shelf.write_sources(
+                    reader.write_sources(
                         get("prefix").unwrap_or(""),
                         get("after").unwrap_or(""),
                         limit,
@@ -135,41 +131,41 @@ impl Admin {
         self: &Arc<Self>,
         parameters: Parameters,
         content_type: &'static str,
-        work: impl FnOnce(Shelf, &Parameters, &mut dyn Write) -> Result<()> + Send + 'static,
-    ) -> std::result::Result<Answer, Failure> {
+        work: impl FnOnce(StreamReader, &Parameters, &mut dyn Write) -> QueryResult<()> + Send + 'static,
+    ) -> Result<Answer, Failure> {
         let name = parameters.get("stream").unwrap_or("raw");
         let index = self.streams.iter().position(|stream| stream.route.name == name);
-        let index =
-            index.ok_or_else(|| Error::Invalid(format!("stream: there is none called {name}")))?;
+        let index = index
+            .ok_or_else(|| QueryError::Invalid(format!("stream: there is none called {name}")))?;
         let busy = || Failure::new(StatusCode::SERVICE_UNAVAILABLE, "too many queries are running");
         let turn =
             timeout(QUEUE_TIME, self.queries.clone().acquire_owned()).await.map_err(|_| busy())?;
         let (admin, (chunks, mut received), deadline) =
             (self.clone(), mpsc::channel(2), Instant::now() + RUN_TIME);
-        let outlet = Outlet { chunks, runtime: Handle::current(), deadline };
+        let sender = ChunkSender { chunks, runtime: Handle::current(), deadline };
         let query = move || {
             // On Linux this is for the thread alone.
             let _ = rustix::process::nice(19);
             let (stream, mut out) =
-                (&admin.streams[index], BufWriter::with_capacity(CHUNK_BYTES, outlet));
-            let store = &*admin.gateway.stores[stream.lane];
-            let shelf = Shelf {
+                (&admin.streams[index], BufWriter::with_capacity(CHUNK_BYTES, sender));
+            let store = &*admin.pipeline.workers[stream.root_index].store;
+            let reader = StreamReader {
                 route: &stream.route,
                 store,
                 memory_bytes: MEMORY_BYTES,
                 deadline: Some(deadline),
             };
-            let outcome = work(shelf, &parameters, &mut out).and_then(|()| Ok(out.flush()?));
-            let outlet = out.into_parts().0;
+            let outcome = work(reader, &parameters, &mut out).and_then(|()| Ok(out.flush()?));
+            let sender = out.into_parts().0;
             // An empty chunk says that the answer is whole.
-            let _ = outlet
+            let _ = sender
                 .runtime
-                .block_on(outlet.chunks.send_timeout(outcome.map(|()| Bytes::new()), QUEUE_TIME));
+                .block_on(sender.chunks.send_timeout(outcome.map(|()| Bytes::new()), QUEUE_TIME));
             drop(turn);
         };
         std::thread::Builder::new().name("query".into()).spawn(query).map_err(|_| busy())?;
 
-        let broken = || Error::Output(io::Error::other("the query broke off"));
+        let broken = || QueryError::Output(io::Error::other("the query broke off"));
         let first = received.recv().await.unwrap_or(Err(broken()))?;
         let rest = stream::poll_fn(move |context| {
             received.poll_recv(context).map(|chunk| Some(chunk.unwrap_or(Err(broken()))))

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Admin;
 use crate::delivery::Stuck;
-use crate::frame::time::now_ms;
-use crate::ingest::Counters;
+use crate::input::http::Counters;
+use crate::sys::clock::now_ms;
 
 /// Counts are of lines, since the process began:
 /// `recovered + accepted + rejected = stored + stored_rejects + pending + lost`.
@@ -84,7 +84,7 @@ impl Status {
 
 impl Admin {
     pub fn status(&self) -> Status {
-        let quota = &self.gateway.journal.quota;
+        let quota = &self.pipeline.journal.quota;
         let mut status = Status {
             version: env!("CARGO_PKG_VERSION").into(),
             not_ready: self.not_ready(),
@@ -101,33 +101,33 @@ impl Admin {
             rejected_by_reason: Counters::rejects(&self.counters)
                 .map(|(reason, n)| (reason.code().into(), n))
                 .collect(),
-            shard_queues: self.gateway.shards.queue_depths(),
+            shard_queues: self.pipeline.shards.queue_depths(),
             ..Status::default()
         };
-        for lane in &self.gateway.lanes {
-            let standing = lane.standing();
-            let report = standing.report;
-            status.accepted += standing.taken.frames;
-            status.rejected += standing.taken.rejects;
-            status.recovered += standing.recovered;
+        for worker in &self.pipeline.workers {
+            let delivery = worker.status();
+            let report = delivery.report;
+            status.accepted += delivery.taken.frames;
+            status.rejected += delivery.taken.rejects;
+            status.recovered += delivery.recovered;
             status.stored += report.stored.frames;
             status.stored_rejects += report.stored.rejects;
-            status.pending += standing.pending;
+            status.pending += delivery.pending;
             status.lost += report.lost;
             status.journal.damage += report.damage;
             let age_ms =
-                standing.pending_since_ms.map_or(0, |since| now_ms().saturating_sub(since));
+                delivery.pending_since_ms.map_or(0, |since| now_ms().saturating_sub(since));
             status.oldest_pending_seconds =
                 status.oldest_pending_seconds.max(age_ms as f64 / 1000.0);
             status.stuck_files += report.stuck_count;
             status.stuck.extend(report.stuck);
-            let (root, writes) = (lane.destination.to_string(), &lane.progress.write_seconds);
+            let (root, writes) = (worker.destination.to_string(), &worker.progress.write_seconds);
             status.stores.push(StoreStatus {
                 root,
-                pending: standing.pending,
+                pending: delivery.pending,
                 error: report.error,
-                errors: lane.progress.errors.load(Relaxed),
-                files_created: lane.progress.files_created.load(Relaxed),
+                errors: worker.progress.errors.load(Relaxed),
+                files_created: worker.progress.files_created.load(Relaxed),
                 mean_write_ms: writes.get_sample_sum() * 1000.0
                     / writes.get_sample_count().max(1) as f64,
             });

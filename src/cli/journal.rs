@@ -4,55 +4,47 @@ use std::io::Write;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail};
 use bytesize::ByteSize;
 use clap::Subcommand;
 use indicatif::{ProgressBar, ProgressStyle};
-use metergate::config::{Config, values};
-use metergate::delivery::Owner;
-use metergate::disk::{Disk, Modes, OsDisk};
-use metergate::frame::time::{now_ms, spell_ms};
-use metergate::gateway::{Gateway, open_journal};
+use metergate::app::maintenance;
+use metergate::config::Config;
 use metergate::journal::{self, Survey};
+use metergate::sys::clock::{format_ms, now_ms};
+use metergate::sys::disk::{Disk, Modes, OsDisk};
+use metergate::sys::setting;
 
-use super::Settings;
+use super::flags::ConfigFlags;
 
 #[derive(Subcommand)]
-pub enum Command {
+pub enum JournalCommand {
     /// Say what is pending, how old it is, and what is damaged; safe beside a running gateway
-    Inspect(Settings),
+    Inspect(ConfigFlags),
     /// Deliver a stopped gateway's journal
     Drain {
         #[command(flatten)]
-        settings: Settings,
+        flags: ConfigFlags,
         /// Give up after this long without progress
-        #[arg(long, default_value = "2min", value_name = "DURATION", value_parser = values::parse_duration)]
+        #[arg(long, default_value = "2min", value_name = "DURATION", value_parser = setting::parse_duration)]
         patience: Duration,
     },
     /// Make this journal the owner of the root's files, when their gateway is gone for good
-    Adopt(Settings),
+    Adopt(ConfigFlags),
 }
 
-impl Command {
+impl JournalCommand {
     pub fn run(self) -> Result<()> {
         match self {
-            Self::Inspect(settings) => inspect(&existing(settings)?),
-            Self::Drain { settings, patience } => drain(&existing(settings)?, patience),
-            Self::Adopt(settings) => adopt(&settings.load()?),
+            Self::Inspect(flags) => inspect(&flags.load()?),
+            Self::Drain { flags, patience } => drain(&flags.load()?, patience),
+            Self::Adopt(flags) => adopt(&flags.load()?),
         }
     }
 }
 
-/// A mistyped directory must not look like an empty journal.
-pub fn existing(settings: Settings) -> Result<Config> {
-    let config = settings.load()?;
-    let dir = &config.journal_dir;
-    let found = journal::exists(dir).with_context(|| format!("journal_dir {}", dir.display()))?;
-    ensure!(found, "journal_dir {}: no journal is here", dir.display());
-    Ok(config)
-}
-
 fn inspect(config: &Config) -> Result<()> {
+    maintenance::require_journal(config)?;
     let disk: Arc<dyn Disk> = Arc::new(OsDisk::new(Modes::PRIVATE));
     let out = &mut std::io::stdout().lock();
     writeln!(out, "journal {}", config.journal_dir.display())?;
@@ -85,7 +77,7 @@ fn describe(out: &mut impl Write, survey: &Survey) -> Result<()> {
         let age = humantime::format_duration(Duration::from_secs(
             now_ms().saturating_sub(time_ms) / 1000,
         ));
-        writeln!(out, "  {label}   {} ({age} ago)", spell_ms(time_ms))?;
+        writeln!(out, "  {label}   {} ({age} ago)", format_ms(time_ms))?;
     }
     for (path, file) in survey.checkpoint.iter().flat_map(|checkpoint| &checkpoint.parked) {
         let lines: u64 = file.pieces.iter().map(|piece| piece.lines.total()).sum();
@@ -107,41 +99,25 @@ fn describe(out: &mut impl Write, survey: &Survey) -> Result<()> {
 }
 
 fn drain(config: &Config, patience: Duration) -> Result<()> {
-    let gateway = Gateway::start(config, &[])?;
-    let total: u64 = gateway.lanes.iter().map(|lane| lane.standing().recovered).sum();
     let style =
         ProgressStyle::with_template("{wide_bar} {human_pos}/{human_len} lines, {eta} left")?;
-    let bar = ProgressBar::new(total).with_style(style);
-    let show = async {
-        loop {
-            bar.set_position(total - gateway.pending());
-            tokio::time::sleep(Duration::from_millis(100)).await;
-        }
-    };
-    let outcome = super::runtime()?.block_on(async {
-        tokio::select! { outcome = gateway.flush(patience) => outcome, never = show => never }
-    });
+    let bar = ProgressBar::no_length().with_style(style);
+    let drained = maintenance::drain(config, patience, |done, total| {
+        bar.set_length(total);
+        bar.set_position(done);
+    })?;
     bar.finish_and_clear();
-    let reports: Vec<_> = gateway.lanes.iter().map(|lane| lane.standing().report).collect();
-    println!(
-        "delivered {} of {total} lines",
-        reports.iter().map(|report| report.stored.total()).sum::<u64>()
-    );
-    if let Err(error) = outcome {
-        for stuck in reports.iter().flat_map(|report| &report.stuck) {
-            eprintln!("stuck: {}: {}", stuck.path, stuck.cause);
-        }
-        bail!("{error}; {} lines stay in the journal", gateway.pending());
+    println!("delivered {} of {} lines", drained.delivered, drained.found);
+    if let Err(error) = drained.outcome {
+        drained.stuck.iter().for_each(|stuck| eprintln!("stuck: {}: {}", stuck.path, stuck.cause));
+        bail!("{error}; {} lines stay in the journal", drained.pending);
     }
     Ok(())
 }
 
 fn adopt(config: &Config) -> Result<()> {
-    let journal = open_journal(config)?;
-    for root in config.roots() {
-        let owner = Owner::new(journal.id, journal.dir.clone(), config.destination(&root));
-        owner.adopt(&*config.open_store(&root)).with_context(|| format!("root {root}"))?;
-        println!("the files under {root} now belong to the journal {}", journal.dir.display());
-    }
-    Ok(())
+    let dir = std::path::absolute(&config.journal_dir)?;
+    maintenance::adopt(config, |root| {
+        println!("the files under {root} now belong to the journal {}", dir.display())
+    })
 }

@@ -3,12 +3,12 @@
 use std::io::{BufWriter, ErrorKind, Write};
 
 use anyhow::{Context, Result};
-use metergate::query::{Encoding, Error, Shelf};
+use metergate::read::source::{OutputFormat, QueryError, StreamReader};
 
-use super::Settings;
+use super::flags::ConfigFlags;
 
 #[derive(clap::Args)]
-pub struct Command {
+pub struct ReadCommand {
     /// The source's id
     source: String,
     /// A date or time, inclusive
@@ -26,27 +26,28 @@ pub struct Command {
     #[arg(long, default_value = "raw", value_name = "NAME")]
     stream: String,
     #[arg(long, default_value = "csv")]
-    format: Encoding,
+    format: OutputFormat,
     #[command(flatten)]
-    settings: Settings,
+    flags: ConfigFlags,
 }
 
-impl Command {
+impl ReadCommand {
     pub fn run(self) -> Result<()> {
-        let config = self.settings.load()?;
+        let config = self.flags.load()?;
         let route = config.routes()?.into_iter().find(|route| route.name == self.stream);
         let route = route
             .with_context(|| format!("--stream: the config has none called {}", self.stream))?;
         let store = config.open_store(&route.root);
-        let shelf = Shelf { route: &route, store: &*store, memory_bytes: 2 << 30, deadline: None };
-        let query = shelf.query(&self.source, self.from.as_deref(), self.to.as_deref())?;
+        let reader =
+            StreamReader { route: &route, store: &*store, memory_bytes: 2 << 30, deadline: None };
+        let query = reader.query(&self.source, self.from.as_deref(), self.to.as_deref())?;
         let out = &mut BufWriter::new(std::io::stdout().lock());
         let written = match self.days || self.by.is_some() {
             true => query.write_days(self.by.as_deref(), self.format, out),
             false => query.write_records(self.format, out),
         };
         match written.and_then(|()| Ok(out.flush()?)) {
-            Err(Error::Output(error)) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+            Err(QueryError::Output(error)) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
             outcome => outcome.with_context(|| format!("root {}", route.root)),
         }
     }

@@ -3,20 +3,20 @@
 use std::io::Write;
 
 use anyhow::Result;
-use metergate::sql::{self, Engine};
+use metergate::read::sql::{self, Engine};
 
-use super::Settings;
+use super::flags::ConfigFlags;
 
 #[derive(clap::Args)]
-pub struct Command {
+pub struct SqlCommand {
     engine: Engine,
     #[command(flatten)]
-    settings: Settings,
+    flags: ConfigFlags,
 }
 
-impl Command {
+impl SqlCommand {
     pub fn run(self) -> Result<()> {
-        let script = sql::script(self.engine, &self.settings.load()?.routes()?);
+        let script = sql::script(self.engine, &self.flags.load()?.routes()?);
         Ok(std::io::stdout().write_all(script.as_bytes())?)
     }
 }

@@ -8,11 +8,11 @@ use bytesize::ByteSize;
 use indicatif::HumanCount;
 use metergate::admin::Status;
 
-use super::Settings;
-use super::client::AdminOptions;
+use super::flags::ConfigFlags;
+use metergate::http::client::AdminOptions;
 
 #[derive(clap::Args)]
-pub struct Command {
+pub struct StatusCommand {
     /// Show it anew every two seconds
     #[arg(long)]
     watch: bool,
@@ -22,12 +22,12 @@ pub struct Command {
     #[command(flatten)]
     admin: AdminOptions,
     #[command(flatten)]
-    settings: Settings,
+    flags: ConfigFlags,
 }
 
-impl Command {
+impl StatusCommand {
     pub fn run(self) -> Result<()> {
-        let admin = self.admin.connect(&self.settings.load()?, Some(Duration::from_secs(10)))?;
+        let admin = self.admin.connect(&self.flags.load()?, Some(Duration::from_secs(10)))?;
         let (out, mut earlier) = (&mut std::io::stdout(), None);
         loop {
             let body = admin.call("GET", "/api/status");

@@ -1,9 +1,8 @@
 //! The streams of a config, checked against each other.
 
-use super::{Config, Error};
-use crate::format::template::Template;
+use super::settings::{Config, ConfigError};
 use crate::format::{Format, Kind, StreamSettings};
-use crate::store::Root;
+use crate::layout::{Root, Shape, Template};
 
 /// Where a URL's path gives the id.
 const SOURCE_IN_PATH: &str = "/{source}";
@@ -38,7 +37,7 @@ impl Route {
             return Err("status: expected 200, 201, 202 or 204".into());
         }
         let shape = format.kind.shape();
-        let shared = config.template.as_deref().filter(|_| shape == Kind::Native.shape());
+        let shared = config.template.as_deref().filter(|_| shape == Shape::Frames);
         let template = settings.template.as_deref().or(shared).unwrap_or(shape.default_template());
         Ok(Self {
             name: settings.name.clone(),
@@ -89,18 +88,19 @@ impl Route {
 
 impl Config {
     /// `/raw-data` first, then each `[[stream]]`.
-    pub fn routes(&self) -> Result<Vec<Route>, Error> {
+    pub fn routes(&self) -> Result<Vec<Route>, ConfigError> {
         let raw = StreamSettings {
             name: "raw".into(),
             path: Some("/raw-data".into()),
             ..StreamSettings::default()
         };
-        let mut routes = vec![Route::new(self, &raw).map_err(Error)?];
+        let mut routes = vec![Route::new(self, &raw).map_err(ConfigError)?];
         for stream in &self.stream {
             let (settings, line) = (stream.get_ref(), self.line_of(stream.span().start));
-            let fail = |why| Error(format!("config line {line}: stream {}: {why}", settings.name));
+            let fail =
+                |why| ConfigError(format!("config line {line}: stream {}: {why}", settings.name));
             if settings.name.is_empty() {
-                return Err(Error(format!("config line {line}: stream: name is missing")));
+                return Err(ConfigError(format!("config line {line}: stream: name is missing")));
             }
             let route = Route::new(self, settings).map_err(fail)?;
             if let Some((other, why)) =
@@ -126,15 +126,5 @@ impl Config {
 
     fn line_of(&self, offset: usize) -> usize {
         self.line_ends.0.partition_point(|&end| end < offset) + 1
-    }
-}
-
-/// Where the lines of the config's file end. It is no setting, so any two are equal.
-#[derive(Clone, Debug, Default)]
-pub struct LineEnds(pub(super) Vec<usize>);
-
-impl PartialEq for LineEnds {
-    fn eq(&self, _: &Self) -> bool {
-        true
     }
 }

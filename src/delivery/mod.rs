@@ -10,17 +10,25 @@
 //! A crash between 1 and 3 repeats the same round with the same lengths, and each file's own bytes
 //! then tell what arrived. Normal running, catching up and recovery are all this code.
 
-mod courier;
-mod lane;
+mod checkpointer;
+mod file_state;
+mod limits;
 mod owner;
-mod parking;
+mod parked;
+mod pieces;
+mod pipeline;
 mod progress;
 mod round;
+mod runner;
 mod slab;
+mod window;
+mod worker;
 mod writers;
 
-pub use courier::{Courier, Limits, Parts};
-pub use lane::{FlushError, Lane, Schedule, Standing};
-pub use owner::Owner;
-pub use progress::{Progress, Report, Stuck};
-pub use writers::{Shards, Writers, shard_of};
+pub use self::limits::RoundLimits;
+pub use self::owner::Owner;
+pub use self::pipeline::Pipeline;
+pub use self::progress::{Progress, Report, Stuck};
+pub use self::runner::{RoundRunner, RunnerParts};
+pub use self::worker::{DeliveryStatus, DeliveryWorker, FlushError, Schedule};
+pub use self::writers::{Shards, Writers, shard_of};

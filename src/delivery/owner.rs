@@ -10,7 +10,8 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use crate::journal::Destination;
-use crate::store::{Error, Result, Scope, Store};
+use crate::layout::reserved;
+use crate::store::{Scope, Store, StoreError, StoreResult};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Owner {
@@ -29,14 +30,11 @@ impl Owner {
     }
 
     fn path(&self) -> String {
-        match &self.destination.instance {
-            None => "_metergate/owner.json".into(),
-            Some(instance) => format!("_metergate/owner.{instance}.json"),
-        }
+        reserved::owner(self.destination.instance.as_deref())
     }
 
     /// Succeeds if the files are ours, making them so if they are nobody's.
-    pub fn claim(&self, store: &dyn Store) -> Result<()> {
+    pub fn claim(&self, store: &dyn Store) -> StoreResult<()> {
         if !self.owns(store)? {
             store.put(
                 &self.path(),
@@ -45,7 +43,7 @@ impl Owner {
             )?;
             // Of two that claim at once, the marker names one.
             if !self.owns(store)? {
-                return Err(Error::new(
+                return Err(StoreError::new(
                     Scope::Store,
                     "the owner marker vanished as it was written",
                 ));
@@ -55,7 +53,7 @@ impl Owner {
     }
 
     /// Whether the marker names us. It is an error if it names somebody whom we may not follow.
-    pub fn owns(&self, store: &dyn Store) -> Result<bool> {
+    pub fn owns(&self, store: &dyn Store) -> StoreResult<bool> {
         let message = match self.read(store)? {
             None => return Ok(false),
             Some(found) if found.journal != self.journal => format!(
@@ -69,10 +67,10 @@ impl Owner {
             Some(found) => {
                 let message =
                     format!("the same files are being written as {}", found.destination.root);
-                return Err(Error::new(Scope::Store, message));
+                return Err(StoreError::new(Scope::Store, message));
             }
         };
-        Err(Error::new(Scope::Owner, message))
+        Err(StoreError::new(Scope::Owner, message))
     }
 
     /// Whether `found` is this root under another address, whose log has drained and is gone.
@@ -82,15 +80,18 @@ impl Owner {
     }
 
     /// Takes the files, whoever has them.
-    pub fn adopt(&self, store: &dyn Store) -> Result<()> {
+    pub fn adopt(&self, store: &dyn Store) -> StoreResult<()> {
         store.put(&self.path(), self.marker(), true)
     }
 
-    fn read(&self, store: &dyn Store) -> Result<Option<Self>> {
+    fn read(&self, store: &dyn Store) -> StoreResult<Option<Self>> {
         let marker = store.get(&self.path())?.map(|bytes| serde_json::from_slice(&bytes));
         marker.transpose().map_err(|error| {
             let advice = "if no other gateway writes here, run `metergate journal adopt`";
-            Error::new(Scope::Owner, format!("{} is unreadable ({error}); {advice}", self.path()))
+            StoreError::new(
+                Scope::Owner,
+                format!("{} is unreadable ({error}); {advice}", self.path()),
+            )
         })
     }
 

@@ -8,10 +8,10 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
 use crate::journal::record::Lines;
-use crate::journal::{Destination, Mark};
+use crate::journal::{Checkpoint, Destination, Mark};
 
 /// How many stuck files a report names.
-pub const MAX_NAMED: usize = 100;
+const MAX_NAMED: usize = 100;
 
 pub struct Progress {
     pub report: watch::Sender<Report>,
@@ -31,6 +31,49 @@ impl Progress {
         let (report, tasks_done, errors, files_created) = Default::default();
         let write_seconds = Histogram::with_opts(options).expect("valid options");
         Self { report, tasks_done, errors, files_created, write_seconds }
+    }
+
+    /// Reports a checkpoint that was just saved, with this run's counts up to it.
+    pub(super) fn publish(&self, checkpoint: &Checkpoint, stored: Lines, lost: u64, damage: u64) {
+        let stuck = checkpoint.parked.iter().take(MAX_NAMED).map(|(path, file)| Stuck {
+            path: path.clone(),
+            cause: file.cause.clone(),
+            pending: file.pieces.iter().map(|piece| piece.lines.total()).sum(),
+        });
+        let pieces = || checkpoint.pieces();
+        self.report.send_modify(|report| {
+            *report = Report {
+                checkpoint: checkpoint.at,
+                stored_through: pieces()
+                    .map(|piece| piece.position)
+                    .fold(checkpoint.at.position, u64::min),
+                stored,
+                lost,
+                damage,
+                parked_lines: pieces().map(|piece| piece.lines.total()).sum(),
+                parked_since_ms: pieces().map(|piece| piece.since_ms).min(),
+                stuck_count: checkpoint.parked.len(),
+                stuck: stuck.collect(),
+                error: report.error.take(),
+            }
+        });
+    }
+
+    /// Sets or clears the store's error. `waiting` are the files that it holds up, and their lines.
+    pub(super) fn publish_error(
+        &self,
+        error: Option<String>,
+        waiting: impl Iterator<Item = (Arc<str>, u64)>,
+    ) {
+        self.report.send_modify(|report| {
+            report.stuck.truncate(report.stuck_count);
+            if let Some(cause) = &error {
+                let stuck =
+                    waiting.map(|(path, pending)| Stuck { path, cause: cause.clone(), pending });
+                report.stuck.extend(stuck.take(MAX_NAMED - report.stuck.len()));
+            }
+            report.error = error;
+        });
     }
 }
 

@@ -8,40 +8,26 @@ use hashbrown::{DefaultHashBuilder, HashMap, HashTable};
 use tracing::{error, warn};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::courier::Limits;
+use super::file_state::FileState;
+use super::limits::RoundLimits;
 use super::slab::{Chain, Slab};
-use crate::courtesy::Courtesy;
+use super::window::{Phase, Share, Window};
 use crate::journal::record::{Address, Entries, Lines, Target};
-use crate::journal::{Item, Log, Mark};
+use crate::journal::{Checkpoint, Item, Log, Mark};
+use crate::store::{Extension, Task, Work};
+use crate::sys::yield_budget::YieldBudget;
 
 /// A batch is copied once on its way out, so one busy source must not fill the round.
 const MAX_BATCH_BYTES: usize = 32 << 20;
 /// What a file costs a round beside its lines: its path, its place in each table, and the plan.
 const FILE_BYTES: usize = 400;
 
-#[derive(Clone, PartialEq, Eq)]
-pub enum State {
-    /// Due for its next task.
-    Ready,
-    InFlight,
-    /// Extended; durable at the next sync.
-    Written,
-    Failed(Box<str>),
-    /// Behind what is parked for the same file.
-    Queued,
-}
-
 pub struct FileBatch {
     pub path: Arc<str>,
     pub key_digest: u64,
     pub chain: Chain,
     pub lines: Lines,
-    pub length: Option<u64>,
-    pub new_length: Option<u64>,
-    /// The length is in the saved plan, so the file may be touched.
-    pub planned: bool,
-    pub in_doubt: bool,
-    pub state: State,
+    pub state: FileState,
 }
 
 /// A family's number and a key of 4 to 16 bytes, which its length and its two ends determine.
@@ -70,7 +56,7 @@ pub struct Round {
     pub end: Mark,
     pub files: Vec<FileBatch>,
     /// The order in which to write `files`: the same in every round.
-    pub order: Vec<u32>,
+    order: Vec<u32>,
     pub slab: Slab,
     /// When its oldest record was written.
     pub since_ms: u64,
@@ -92,21 +78,21 @@ impl Round {
         log: &Log,
         start: Mark,
         end: Mark,
-        limits: Option<&Limits>,
+        limits: Option<&RoundLimits>,
         slab: Slab,
     ) -> io::Result<Self> {
         let mut round = Self { end, slab, ..Self::default() };
         let mut reader = log.read(start.position..end.position);
-        let (mut largest, mut courtesy) = (0, Courtesy::every(1024));
+        let (mut largest, mut yield_budget) = (0, YieldBudget::every(1024));
         while let Some(item) = reader.read()? {
-            courtesy.step();
+            yield_budget.step();
             match item {
                 Item::Record(header, payload) => {
                     if round.files.is_empty() {
                         round.since_ms = header.written_ms;
                     }
                     largest = largest.max(round.sort(payload));
-                    let full = |limits: &Limits| {
+                    let full = |limits: &RoundLimits| {
                         round.slab.used() + round.files.len() * FILE_BYTES >= limits.round_bytes
                             || round.files.len() >= limits.round_files
                             || largest >= MAX_BATCH_BYTES
@@ -217,26 +203,66 @@ impl Round {
             key_digest: xxh3_64(&target.path[target.key.clone()]),
             chain: Chain::default(),
             lines: Lines::default(),
-            length: None,
-            new_length: None,
-            planned: false,
-            in_doubt: false,
-            state: State::Ready,
+            state: FileState::Unmeasured,
         });
         let rehash = |&slot: &u32| self.hasher.hash_one(self.files[slot as usize].path.as_bytes());
         self.index.insert_unique(hash, slot as u32, rehash);
         slot
     }
 
-    pub fn count(&self, state: &State) -> usize {
-        self.files.iter().filter(|file| file.state == *state).count()
+    pub fn count(&self, test: fn(&FileState) -> bool) -> usize {
+        self.files.iter().filter(|file| test(&file.state)).count()
+    }
+
+    /// Makes the files whose state passes `test` ready for another attempt.
+    pub fn retry(&mut self, test: fn(&FileState) -> bool) {
+        self.files.iter_mut().filter(|file| test(&file.state)).for_each(|file| file.state.retry());
     }
 
     /// The length that this round left a file with.
     pub fn length_after(&self, path: &str) -> Option<u64> {
         let file =
             &self.files[self.find(self.hasher.hash_one(path.as_bytes()), path.as_bytes())?];
-        file.new_length.filter(|_| file.state == State::Written)
+        if let FileState::Written { new_length, .. } = file.state { Some(new_length) } else { None }
+    }
+
+    /// Makes ready the files that waited behind parked lines which have since been delivered.
+    pub fn release_unparked(&mut self, checkpoint: &Checkpoint) {
+        for file in self.files.iter_mut().filter(|file| file.state == FileState::BehindParked) {
+            if !checkpoint.parked.contains_key(&file.path) {
+                file.state = FileState::Unmeasured;
+            }
+        }
+    }
+
+    /// Fills the window with tasks of `phase`, from the file `next` on. Gives their number.
+    pub fn launch(&mut self, phase: Phase, next: &mut usize, window: &mut Window) -> usize {
+        let mut count = 0;
+        while let Some(&slot) = self.order.get(*next).filter(|_| window.is_below(Share::ALL)) {
+            let file = &mut self.files[slot as usize];
+            *next += 1;
+            let work;
+            (work, file.state) = match (&file.state, phase) {
+                (FileState::Unmeasured, Phase::Measure) => (Work::Measure, FileState::Measuring),
+                (&FileState::Planned { length, in_doubt }, Phase::Extend) => {
+                    let extension =
+                        Extension { length, lines: self.slab.gather(&file.chain), in_doubt };
+                    (Work::Extend(extension), FileState::Extending { length })
+                }
+                _ => continue,
+            };
+            window.add(Task { path: file.path.clone(), key_digest: file.key_digest, work });
+            count += 1;
+        }
+        window.send();
+        count
+    }
+
+    /// Does nothing if the round has no lines for `path`.
+    pub fn set_state(&mut self, path: &str, state: FileState) {
+        if let Some(file) = self.file(path) {
+            file.state = state;
+        }
     }
 
     pub fn file(&mut self, path: &str) -> Option<&mut FileBatch> {

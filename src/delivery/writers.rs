@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
 
 use crate::store::{Outcome, Store, Task};
-use crate::vital;
+use crate::sys::watchdog;
 
 /// Each message is a handful of tasks, so that a thread wakes once for many files.
 const QUEUE_MESSAGES: usize = 64;
@@ -24,36 +24,36 @@ pub fn shard_of(key_digest: u64, shards: usize) -> usize {
     }
 }
 
-/// How a courier gets its tasks run.
+/// How a runner gets its tasks run.
 pub trait Writers: Send {
     fn send(&mut self, tasks: Vec<Task>);
     /// The outcomes that are ready, after waiting at most `wait` for the first.
     fn receive(&mut self, wait: Duration) -> Vec<Outcome>;
 
-    /// The clock by which `receive` waits, and so the courier's only one.
+    /// The clock by which `receive` waits, and so the runner's only one.
     fn now(&self) -> Instant {
         Instant::now()
     }
 }
 
-struct Job {
+struct ShardJob {
     store: Arc<dyn Store>,
     tasks: Vec<Task>,
     outcomes: Sender<Vec<Outcome>>,
 }
 
 #[derive(Clone)]
-pub struct Shards(Arc<[Sender<Job>]>);
+pub struct Shards(Arc<[Sender<ShardJob>]>);
 
 impl Shards {
     pub fn start(count: usize) -> Self {
         let start = |shard| {
-            let (sender, jobs) = bounded::<Job>(QUEUE_MESSAGES);
-            vital::spawn(&format!("writer-{shard}"), move || {
+            let (sender, jobs) = bounded::<ShardJob>(QUEUE_MESSAGES);
+            watchdog::spawn(&format!("writer-{shard}"), move || {
                 for job in jobs {
-                    vital::beat(vital::STEP);
+                    watchdog::beat(watchdog::MAX_STEP);
                     job.store.start(job.tasks, &job.outcomes);
-                    vital::rest();
+                    watchdog::idle();
                 }
             });
             sender
@@ -62,9 +62,9 @@ impl Shards {
     }
 
     pub fn writers(&self, store: Arc<dyn Store>) -> Box<dyn Writers> {
-        // The courier's window bounds what can be in this channel.
+        // The runner's window bounds what can be in this channel.
         let (sender, receiver) = unbounded();
-        Box::new(Link { shards: self.clone(), store, sender, receiver })
+        Box::new(ShardWriters { shards: self.clone(), store, sender, receiver })
     }
 
     pub fn queue_depths(&self) -> Vec<usize> {
@@ -72,14 +72,14 @@ impl Shards {
     }
 }
 
-struct Link {
+struct ShardWriters {
     shards: Shards,
     store: Arc<dyn Store>,
     sender: Sender<Vec<Outcome>>,
     receiver: Receiver<Vec<Outcome>>,
 }
 
-impl Writers for Link {
+impl Writers for ShardWriters {
     fn send(&mut self, tasks: Vec<Task>) {
         let queues = &self.shards.0;
         let mut shares: Vec<Vec<Task>> = queues.iter().map(|_| Vec::new()).collect();
@@ -87,13 +87,13 @@ impl Writers for Link {
             shares[shard_of(task.key_digest, queues.len())].push(task);
         }
         for (queue, tasks) in queues.iter().zip(shares).filter(|(_, tasks)| !tasks.is_empty()) {
-            let job = Job { store: self.store.clone(), tasks, outcomes: self.sender.clone() };
+            let job = ShardJob { store: self.store.clone(), tasks, outcomes: self.sender.clone() };
             queue.send(job).expect("a writer lives as long as the process");
         }
     }
 
     fn receive(&mut self, wait: Duration) -> Vec<Outcome> {
-        vital::beat(wait + vital::STEP);
+        watchdog::beat(wait + watchdog::MAX_STEP);
         let mut outcomes = self.receiver.recv_timeout(wait).unwrap_or_default();
         outcomes.extend(self.receiver.try_iter().flatten());
         outcomes

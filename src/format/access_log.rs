@@ -8,19 +8,19 @@ use super::Records;
 use crate::frame::time::{Clock, Stamp};
 use crate::frame::{Reason, id, text};
 
-/// A whole line, with a group for each of [`Hit::FIELDS`]. Java and RE2 read it the same way.
+/// A whole line, with a group for each of [`LogLine::FIELDS`]. Java and RE2 read it the same way.
 const PATTERN: &str = r#"^([^ ]+) ([^ ]+) ([^ ]+) \[([0-9]{2}/[A-Za-z]{3}/[0-9]{4}:[0-9:]{8} [-+][0-9]{4})\] "((?:[^"\\]|\\.)*)" ([0-9]{3}) ([0-9]+|-)(?: "((?:[^"\\]|\\.)*)" "((?:[^"\\]|\\.)*)")?$"#;
 
 static LINE: LazyLock<Regex> = LazyLock::new(|| Regex::new(PATTERN).expect("a valid pattern"));
 
-pub struct Hit<'a> {
+pub struct LogLine<'a> {
     line: &'a str,
     /// The user, or the host if there is none that fits in an id.
     pub who: &'a str,
     pub time: &'a str,
 }
 
-impl<'a> Hit<'a> {
+impl<'a> LogLine<'a> {
     pub const PATTERN: &'static str = PATTERN;
     pub const FIELDS: [&'static str; 9] =
         ["host", "ident", "user", "time", "request", "status", "bytes", "referer", "agent"];
@@ -49,7 +49,7 @@ impl<'a> Hit<'a> {
 }
 
 pub fn read(line: &[u8], clock: &Clock, records: &mut Records) -> Result<(), Reason> {
-    let hit = Hit::parse(line).ok_or(Reason::LogLine)?;
+    let hit = LogLine::parse(line).ok_or(Reason::LogLine)?;
     let time = Stamp::parse(hit.time.as_bytes(), clock.rules)?;
     clock.check(&time)?;
     // An id begins with a letter or digit. `0::1` is even the same address as `::1`.

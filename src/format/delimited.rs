@@ -13,10 +13,10 @@ const TITLE_LINES: usize = 100;
 pub struct Table {
     /// The column of each of the mapping's fields; `None` if a name was not found.
     columns: Option<Vec<usize>>,
-    header: Option<Header>,
+    header: Option<HeaderLine>,
 }
 
-struct Header {
+struct HeaderLine {
     line: Vec<u8>,
     separator: u8,
     width: usize,
@@ -92,7 +92,7 @@ impl Table {
             let columns = Some(mapping.fields.iter().map(place).collect::<Option<_>>()?);
             Some(Self {
                 columns,
-                header: Some(Header {
+                header: Some(HeaderLine {
                     line: text::trim(line).into(),
                     separator,
                     width: width(&cells),

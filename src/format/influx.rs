@@ -5,7 +5,6 @@
 
 use std::cell::RefCell;
 
-use super::likeness::Parts;
 use super::mapping::Mapping;
 use super::{Context, Records};
 use crate::frame::time::{Clock, Stamp};
@@ -62,19 +61,18 @@ fn value(text: &[u8]) -> Result<Value<'_>, Reason> {
     })
 }
 
-/// Gives the parts of the line's last frame too.
-pub fn read<'a>(
+pub fn read(
     mapping: &Mapping,
-    line: &'a [u8],
+    line: &[u8],
     context: &Context,
     clock: &Clock,
     records: &mut Records,
-) -> Result<Option<Parts<'a>>, Reason> {
+) -> Result<(), Reason> {
     let mut rest = text::trim(line);
     if rest.starts_with(b"#") {
-        return Ok(None);
+        return Ok(());
     }
-    let (mut id_text, mut value_text) = (None, None);
+
     NAMES.with_borrow_mut(|[device, suffix]| {
         device.clear();
         suffix.clear();
@@ -88,7 +86,6 @@ pub fn read<'a>(
             };
             stop = tag.1;
             if mapping.id.is_some_and(|place| mapping.fields[place].as_bytes() == key) {
-                id_text = device.is_empty().then_some(tag.0);
                 unescape(tag.0, device);
             } else {
                 suffix.push(b'.');
@@ -116,7 +113,6 @@ pub fn read<'a>(
             let (name, text, more) = field(&mut fields)?;
             let wanted = |(place, _): &(usize, String)| mapping.fields[*place].as_bytes() == name;
             if mapping.values.is_empty() || mapping.values.iter().any(wanted) {
-                value_text = Some(text);
                 suffix.truncate(series);
                 if name != b"value" {
                     suffix.push(b'.');
@@ -129,8 +125,7 @@ pub fn read<'a>(
                 );
             }
             if !more {
-                let value = value_text.ok_or(Reason::NoValue)?;
-                return Ok(id_text.map(|id| Parts { id, time: stamp, decimals, value }));
+                return records.device().map(drop).ok_or(Reason::NoValue);
             }
         }
     })

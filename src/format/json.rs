@@ -35,7 +35,7 @@ impl<'a> Units<'a> {
     /// What follows, from the next value on. An array's brackets and commas only separate, so any
     /// piece of one can be read by itself.
     #[inline]
-    pub fn rest(&mut self) -> &'a [u8] {
+    fn rest(&mut self) -> &'a [u8] {
         let mut rest = text::trim_start(&self.body[self.at..]);
         while let [byte @ (b'\n' | b'\r' | b'[' | b']' | b','), after @ ..] = rest {
             self.line += u64::from(*byte == b'\n');
@@ -43,11 +43,6 @@ impl<'a> Units<'a> {
         }
         self.at = self.body.len() - rest.len();
         rest
-    }
-
-    /// Passes over a value on one line, after which `rest` is left.
-    pub fn skip_to(&mut self, rest: &[u8]) {
-        self.at = self.body.len() - rest.len();
     }
 }
 
@@ -115,19 +110,19 @@ fn balanced(text: &[u8]) -> Option<&[u8]> {
 #[derive(Default)]
 pub struct Pointers {
     count: usize,
-    root: Node,
+    root: PointerNode,
 }
 
 #[derive(Default)]
-struct Node {
+struct PointerNode {
     /// The pointer that ends here.
     place: Option<usize>,
-    children: Vec<(String, Node)>,
+    children: Vec<(String, PointerNode)>,
 }
 
 impl Pointers {
     pub fn new(pointers: &[String]) -> Result<Self, String> {
-        let mut root = Node::default();
+        let mut root = PointerNode::default();
         for (place, pointer) in pointers.iter().enumerate() {
             let path = pointer.strip_prefix('/').ok_or(format!(
                 "{pointer} is no JSON pointer; try /{}",
@@ -138,7 +133,7 @@ impl Pointers {
                 let index =
                     node.children.iter().position(|(known, _)| *known == key).unwrap_or_else(
                         || {
-                            node.children.push((key, Node::default()));
+                            node.children.push((key, PointerNode::default()));
                             node.children.len() - 1
                         },
                     );
@@ -153,16 +148,16 @@ impl Pointers {
     pub fn pick<'a>(&self, object: &'a str, fields: &mut Fields<'a>) -> Result<(), Reason> {
         fields.clear();
         fields.resize(self.count, None);
-        Walk(&self.root, fields).descend(object).map_err(|_| Reason::Json)
+        PointerWalk(&self.root, fields).descend(object).map_err(|_| Reason::Json)
     }
 }
 
 #[derive(Deserialize)]
-struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
+struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
 
-struct Walk<'w, 'a>(&'w Node, &'w mut Fields<'a>);
+struct PointerWalk<'w, 'a>(&'w PointerNode, &'w mut Fields<'a>);
 
-impl<'a> Walk<'_, 'a> {
+impl<'a> PointerWalk<'_, 'a> {
     fn descend(self, value: &'a str) -> serde_json::Result<()> {
         match !self.0.children.is_empty() && value.starts_with(['{', '[']) {
             true => serde_json::Deserializer::from_str(value).deserialize_any(self),
@@ -171,7 +166,7 @@ impl<'a> Walk<'_, 'a> {
     }
 }
 
-impl<'a> DeserializeSeed<'a> for Walk<'_, 'a> {
+impl<'a> DeserializeSeed<'a> for PointerWalk<'_, 'a> {
     type Value = ();
 
     fn deserialize<D: Deserializer<'a>>(self, input: D) -> Result<(), D::Error> {
@@ -190,7 +185,7 @@ impl<'a> DeserializeSeed<'a> for Walk<'_, 'a> {
     }
 }
 
-impl<'a> Visitor<'a> for Walk<'_, 'a> {
+impl<'a> Visitor<'a> for PointerWalk<'_, 'a> {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -198,9 +193,9 @@ impl<'a> Visitor<'a> for Walk<'_, 'a> {
     }
 
     fn visit_map<A: MapAccess<'a>>(self, mut map: A) -> Result<(), A::Error> {
-        while let Some(Text(key)) = map.next_key()? {
+        while let Some(Key(key)) = map.next_key()? {
             match self.0.children.iter().find(|(name, _)| *name == key) {
-                Some((_, child)) => map.next_value_seed(Walk(child, self.1))?,
+                Some((_, child)) => map.next_value_seed(PointerWalk(child, self.1))?,
                 None => _ = map.next_value::<IgnoredAny>()?,
             }
         }
@@ -210,7 +205,7 @@ impl<'a> Visitor<'a> for Walk<'_, 'a> {
     fn visit_seq<A: SeqAccess<'a>>(self, mut items: A) -> Result<(), A::Error> {
         for index in 0usize.. {
             let item = match self.0.children.iter().find(|(name, _)| name.parse() == Ok(index)) {
-                Some((_, child)) => items.next_element_seed(Walk(child, self.1))?,
+                Some((_, child)) => items.next_element_seed(PointerWalk(child, self.1))?,
                 None => items.next_element::<IgnoredAny>()?.map(drop),
             };
             if item.is_none() {

@@ -2,9 +2,9 @@
 
 use std::borrow::Cow;
 
-use super::likeness::Parts;
-use super::{Context, Kind, Records, SECRET_PARAMETERS, StreamSettings};
-use crate::frame::time::{Clock, Rules, Stamp, unix_decimals};
+use super::url::SECRET_PARAMETERS;
+use super::{Context, Kind, Records, StreamSettings};
+use crate::frame::time::{Clock, Rules, Stamp};
 use crate::frame::value::Value;
 use crate::frame::{Frame, Reason, id, text};
 
@@ -123,23 +123,6 @@ impl Mapping {
             );
         }
         records.device().map(drop).ok_or(Reason::NoValue)
-    }
-
-    /// The fields of a JSON object, if nothing but these three decides what is stored for it.
-    pub fn parts<'a>(&self, object: &[u8], fields: &'a Fields) -> Option<Parts<'a>> {
-        let StreamSettings { time_format, include, exclude, .. } = &self.settings;
-        let ([(value, _)], None, None, None) =
-            (&self.values[..], self.date, self.flag, time_format)
-        else {
-            return None;
-        };
-        let [id, time, value] =
-            [self.id?, self.time?, *value].map(|place| fields[place].as_deref());
-        // An id in quotes may have any letter in its place.
-        let quoted =
-            object.get(id?.as_ptr().addr().checked_sub(object.as_ptr().addr() + 1)?) == Some(&b'"');
-        let parts = Parts { id: id?, time: time?, decimals: unix_decimals(time?)?, value: value? };
-        (quoted && include.is_empty() && exclude.is_empty()).then_some(parts)
     }
 
     pub fn event(

@@ -12,7 +12,7 @@ pub struct Records {
     device_len: usize,
 }
 
-pub struct Record<'a> {
+pub struct StoredLine<'a> {
     pub source: &'a [u8],
     /// With its line end.
     pub line: &'a [u8],
@@ -54,9 +54,9 @@ impl Records {
         self.iter().next().map(|record| &record.source[..self.device_len])
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = Record<'_>> {
+    pub fn iter(&self) -> impl Iterator<Item = StoredLine<'_>> {
         let text = |range: &Range<usize>| &self.text[range.clone()];
-        self.items.iter().map(move |(source, line, time)| Record {
+        self.items.iter().map(move |(source, line, time)| StoredLine {
             source: text(source),
             line: text(line),
             time,

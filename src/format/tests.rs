@@ -1,5 +1,7 @@
-use super::template::Template;
 use super::*;
+use crate::frame::Reason;
+use crate::frame::time::{Rules, Stamp};
+use crate::layout::{Shape, Template};
 
 /// 2020-01-01T00:00:00.5Z
 const NOW_MS: u64 = 1_577_836_800_500;
@@ -219,92 +221,12 @@ fn a_time_format_drops_nothing_that_it_reads() {
     }
 }
 
-/// Counts what it takes by the fast path.
-#[derive(Default)]
-struct Eager(Vec<String>, usize);
-
-impl Sink for Eager {
-    fn unit(
-        &mut self,
-        line: u64,
-        original: &[u8],
-        context: &Context,
-        outcome: Result<&Records, Reason>,
-    ) -> bool {
-        self.0.unit(line, original, context, outcome)
-    }
-
-    fn take_sibling(&mut self, frame: &[u8], _: usize, _: usize) -> bool {
-        self.0.push(String::from_utf8_lossy(frame).into());
-        self.1 += 1;
-        true
-    }
-}
-
 #[test]
-fn the_fast_path_reads_what_the_general_one_does() {
-    let (mut random, mut taken) = (fastrand::Rng::with_seed(7), 0);
-    let json = "id = '/i' | time = '/t' | values = 'kwh=/v' | timezone = 'America/St_Johns'";
-    for (table, shapes) in [
-        (
-            json,
-            [
-                r#"{"i":"I","t":T500,"v":V}"#,
-                r#"{"v":"V","x":1,"t":"T","i":"I"},"#,
-                r#"{"i":I,"t":T,"v":V}"#,
-            ],
-        ),
-        (
-            "format = 'influx' | id = 'i'",
-            ["e,i=I value=V T000000000", "e,i=I,p=1 n=Vi T010000000\r", "e,i=I a=1,b=V T000000000"],
-        ),
-    ] {
-        let format = format(table).unwrap();
-        for _ in 0..20_000 {
-            // Around a change of the clocks, and around the last time that is believed.
-            let (shape, start) = (
-                shapes[random.usize(..3)],
-                [1_383_350_000, 1_577_900_000][random.usize(..2)] + random.u32(..150_000),
-            );
-            let mut body = Vec::new();
-            for _ in 0..6 {
-                let (id, value) = (
-                    ["7", "m-1", "ab"][random.usize(..3)],
-                    ["0", "-1.50", "12"][random.usize(..3)],
-                );
-                let time = (start + random.u32(..9000)).to_string();
-                body.extend(
-                    shape
-                        .replace('I', id)
-                        .replace('V', value)
-                        .replace('T', &time)
-                        .bytes()
-                        .chain(*b"\n"),
-                );
-            }
-            for _ in 0..random.usize(..4) {
-                let (at, byte) =
-                    (random.usize(..body.len()), *random.choice(b"019.-_e,= \"\\\n\r{}i").unwrap());
-                if random.bool() { body[at] = byte } else { body.insert(at, byte) }
-            }
-            let (mut general, mut eager) = (Vec::new(), Eager::default());
-            format.read(
-                &body,
-                NOW_MS,
-                &mut Context::default(),
-                &mut Records::default(),
-                &mut general,
-            );
-            format.read(
-                &body,
-                NOW_MS,
-                &mut Context::default(),
-                &mut Records::default(),
-                &mut eager,
-            );
-            assert_eq!(eager.0, general, "{}", String::from_utf8_lossy(&body));
-            taken += eager.1;
-        }
-    }
-    assert!(taken > 20_000, "{taken}");
+fn a_record_is_read_the_same_whatever_came_before_it() {
+    let table = "id = '/i' | time = '/t' | values = '/v' | decimal_comma = true";
+    let record = |value| format!("{{\"i\":\"m\",\"t\":1367012212,\"v\":\"{value}\"}}\n");
+    let alone = read(table, &record("1.234"));
+    let after_others = read(table, &["7", "8", "1.234"].map(record).concat());
+    assert_eq!(alone[0].replace("1: ", "3: "), after_others[2]);
+    assert!(!alone[0].ends_with(",1.234"));
 }

@@ -3,16 +3,20 @@
 
 use super::id;
 use super::time::{Clock, Stamp};
+use super::value::number_len;
+
+/// A line with a longer value goes to the general reader, which checks the length of lines.
+const MAX_VALUE_BYTES: usize = 64;
 
 /// The parts of a timestamp that the lines of a body mostly share, known to be believable.
-pub struct Pattern {
+pub struct DayPattern {
     /// `,YYYY-MM-DDT`
     date: [u8; 12],
     /// The offset, if any, and the comma; as a little-endian word, its mask and its length.
     offset: (u64, u64, usize),
 }
 
-pub struct Clean<'a> {
+pub struct CleanLine<'a> {
     /// Without its line end.
     pub line: &'a [u8],
     /// The id needs no escaping.
@@ -20,7 +24,7 @@ pub struct Clean<'a> {
     pub rest: &'a [u8],
 }
 
-impl Pattern {
+impl DayPattern {
     /// `None` if some time of that day would be a clock fault.
     pub fn after(time: &Stamp, clock: &Clock, scratch: &mut Vec<u8>) -> Option<Self> {
         let last = time.last_second_of_day();
@@ -37,7 +41,7 @@ impl Pattern {
 
     /// Takes the first line of `text`, if it is clean and has a line end.
     #[inline]
-    pub fn take<'a>(&self, text: &'a [u8]) -> Option<Clean<'a>> {
+    pub fn take<'a>(&self, text: &'a [u8]) -> Option<CleanLine<'a>> {
         let id_len = text.iter().position(|&byte| !id::is_plain(byte))?;
         let (date, rest) = text[id_len..].split_first_chunk::<12>()?;
         let (time, rest) = rest.split_first_chunk::<8>()?;
@@ -53,9 +57,12 @@ impl Pattern {
             && is_time_of_day(time)
             && u64::from_le_bytes(word) & mask == offset;
         let value = rest.get(offset_len..).filter(|_| fits)?;
-        let (line, end) = text.split_at(text.len() - value.len() + number_len(value)?);
+        let value_len = number_len(&value[..value.len().min(MAX_VALUE_BYTES)], b".")?;
+        let (line, end) = text.split_at(text.len() - value.len() + value_len);
         match end {
-            [b'\n', rest @ ..] | [b'\r', b'\n', rest @ ..] => Some(Clean { line, id_len, rest }),
+            [b'\n', rest @ ..] | [b'\r', b'\n', rest @ ..] => {
+                Some(CleanLine { line, id_len, rest })
+            }
             _ => None,
         }
     }
@@ -69,15 +76,4 @@ fn is_time_of_day(time: &[u8; 8]) -> bool {
     let digits = u64::from_le_bytes(*time) ^ u64::from_le_bytes(*b"00:00:00");
     (digits | digits.wrapping_add(HEADROOM)) & TOP == 0
         && u16::from_be_bytes([time[0], time[1]]) < 0x3234
-}
-
-/// The length of a short number of the form `-12.5`, where sign and fraction are optional.
-#[inline]
-fn number_len(text: &[u8]) -> Option<usize> {
-    let text = &text[..text.len().min(64)];
-    let digits_from =
-        |at: usize| text.get(at..)?.iter().position(|b| !b.is_ascii_digit()).map(|n| at + n);
-    let sign = usize::from(text.first() == Some(&b'-'));
-    let whole = digits_from(sign).filter(|&end| end > sign)?;
-    if text[whole] == b'.' { digits_from(whole + 1) } else { Some(whole) }
 }

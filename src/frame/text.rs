@@ -67,3 +67,9 @@ pub fn is_blank(line: &[u8]) -> bool {
 pub fn digits(text: &[u8]) -> (&[u8], &[u8]) {
     text.split_at(text.iter().position(|byte| !byte.is_ascii_digit()).unwrap_or(text.len()))
 }
+
+/// The number that a run of ASCII digits spells.
+#[inline]
+pub fn number(digits: &[u8]) -> u64 {
+    digits.iter().fold(0, |sum, digit| sum * 10 + u64::from(digit - b'0'))
+}

@@ -1,6 +1,7 @@
 //! Readings. A number stays text, so that no digit changes.
 
 use super::Reason;
+use super::text::digits;
 
 const MISSING: [&[u8]; 5] = [b"", b"null", b"nan", b"n/a", b"?"];
 
@@ -11,7 +12,7 @@ pub struct Value<'a>(&'a [u8]);
 impl<'a> Value<'a> {
     /// `field` is already cut from its line, so a comma in it is a decimal comma.
     pub fn parse(field: &'a [u8]) -> Result<Self, Reason> {
-        if is_number(field) {
+        if number_len(field, b".,") == Some(field.len()) {
             Ok(Self(field))
         } else if MISSING.iter().any(|word| field.eq_ignore_ascii_case(word)) {
             Ok(Self(b""))
@@ -25,22 +26,24 @@ impl<'a> Value<'a> {
     }
 }
 
-fn is_number(text: &[u8]) -> bool {
-    let (whole, rest) = super::text::digits(unsigned(text));
-    let (fraction, rest) = match rest {
-        [b'.' | b',', rest @ ..] => super::text::digits(rest),
+/// The length of the number that `text` begins with, such as `-12.5` or `.5e+3`. `marks` are the
+/// decimal marks that it may have. This is the only grammar of numbers.
+#[inline]
+pub fn number_len(text: &[u8], marks: &[u8]) -> Option<usize> {
+    let (whole, rest) = digits(unsigned(text));
+    let (fraction, mut rest) = match rest {
+        [mark, rest @ ..] if marks.contains(mark) => digits(rest),
         _ => (&[][..], rest),
     };
-    let ends_well = match rest {
-        [] => true,
-        [b'e' | b'E', exponent @ ..] => {
-            matches!(super::text::digits(unsigned(exponent)), ([_, ..], []))
-        }
-        _ => false,
-    };
-    ends_well && whole.len() + fraction.len() > 0
+    if let [b'e' | b'E', exponent @ ..] = rest
+        && let ([_, ..], after) = digits(unsigned(exponent))
+    {
+        rest = after;
+    }
+    (whole.len() + fraction.len() > 0).then_some(text.len() - rest.len())
 }
 
+#[inline]
 fn unsigned(text: &[u8]) -> &[u8] {
     match text {
         [b'+' | b'-', rest @ ..] => rest,

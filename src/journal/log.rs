@@ -19,7 +19,7 @@ use super::quota::{Class, Quota};
 use super::reader::{Item, Reader};
 use super::record::{Batch, Lines};
 use super::segment::{Segment, Segments};
-use crate::disk::{self, File, Open};
+use crate::sys::disk::{self, File, Open};
 
 const MAX_SEGMENT_BYTES: u64 = 32 << 20;
 /// With less room than this, the log does not claim to be able to keep a frame.

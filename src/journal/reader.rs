@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use super::record::{HEADER_BYTES, Header, MAGIC};
 use super::segment::{Segment, Segments};
-use crate::disk::{self, File, Open};
+use crate::sys::disk::{self, File, Open};
 
 /// Small enough to stay in the CPU's cache while its entries are sorted.
 const READ_BYTES: usize = 256 << 10;

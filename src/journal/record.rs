@@ -156,7 +156,7 @@ impl Batch {
         let Some([before, after]) = &self.around_key else { return false };
         let path_len = before.len() + key_len + after.len();
         match [1 << 2 | SIBLING, line.len() + 2, key_len] {
-            numbers @ [_, ..0x80, _] => self.bytes.extend_from_slice(&numbers.map(|n| n as u8)),
+            numbers @ [_, 0..=0x7F, _] => self.bytes.extend_from_slice(&numbers.map(|n| n as u8)),
             numbers => numbers.into_iter().for_each(|number| self.put(number)),
         }
         self.key = self.bytes.len()..self.bytes.len() + key_len;
@@ -232,7 +232,7 @@ pub struct Entries<'a>(pub &'a [u8]);
 impl<'a> Entries<'a> {
     #[inline]
     fn number(&mut self) -> Option<usize> {
-        if let [small @ ..0x80, rest @ ..] = self.0 {
+        if let [small @ 0..=0x7F, rest @ ..] = self.0 {
             self.0 = rest;
             return Some(usize::from(*small));
         }

@@ -6,7 +6,10 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::disk::{self, Disk, File, Open};
+use crate::sys::disk::{self, Disk, File, Open};
+
+/// The directory for bytes that failed their checksum.
+pub const DAMAGED: &str = "damaged";
 
 const OPEN: &str = "open";
 const SEALED: &str = "log";
@@ -32,14 +35,14 @@ impl Segments {
 
     /// Where to keep bytes that failed their checksum: beside the log, which may be removed.
     pub fn damaged(&self, name: &str) -> io::Result<PathBuf> {
-        let dir = self.dir.with_file_name(super::DAMAGED);
+        let dir = self.dir.with_file_name(DAMAGED);
         self.disk.create_dirs(&dir).map_err(disk::at(&dir))?;
         Ok(dir.join(format!("{}-{name}", self.dir.file_name().unwrap_or_default().display())))
     }
 
     /// Makes the directory entries of what was set aside durable, before its original is freed.
     pub fn sync_damaged(&self) -> io::Result<()> {
-        let dir = self.dir.with_file_name(super::DAMAGED);
+        let dir = self.dir.with_file_name(DAMAGED);
         dir.ancestors().take(2).try_for_each(|dir| self.disk.sync_dir(dir).map_err(disk::at(dir)))
     }
 

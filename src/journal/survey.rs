@@ -25,8 +25,8 @@ pub struct Survey {
 }
 
 pub fn survey(files: &Segments) -> io::Result<Survey> {
-    let (twin, checkpoint) = super::read_checkpoint(files)?;
-    let mut survey = Survey { damaged_copies: twin.damaged, ..Survey::default() };
+    let (mirror, checkpoint) = super::read_checkpoint(files)?;
+    let mut survey = Survey { damaged_copies: mirror.damaged, ..Survey::default() };
     let start = checkpoint.as_ref().map_or(0, |checkpoint| checkpoint.at.position);
     for segment in files.list()? {
         survey.bytes += segment.end - segment.start;

@@ -10,9 +10,9 @@ use crossbeam_channel::Sender;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::reconcile::reconcile;
-use super::{Archive, Capacity, Extension, Outcome, Result, Store, Task, Work};
-use crate::courtesy::Courtesy;
-use crate::disk::{Disk, File, Open, optional};
+use super::{Archive, Capacity, Extension, Outcome, Store, StoreResult, Task, Work};
+use crate::sys::disk::{Disk, File, Open, optional};
+use crate::sys::yield_budget::YieldBudget;
 
 pub struct Local {
     disk: Arc<dyn Disk>,
@@ -24,14 +24,14 @@ impl Local {
         Self { disk, root }
     }
 
-    fn run(&self, path: &Path, work: &Work) -> Result<u64> {
+    fn run(&self, path: &Path, work: &Work) -> StoreResult<u64> {
         match work {
             Work::Measure => Ok(optional(self.disk.size(path))?.unwrap_or(0)),
             Work::Extend(extension) => self.extend(path, extension),
         }
     }
 
-    fn extend(&self, path: &Path, extension: &Extension) -> Result<u64> {
+    fn extend(&self, path: &Path, extension: &Extension) -> StoreResult<u64> {
         let length = extension.length;
         let existing =
             if length > 0 { optional(self.disk.open(path, Open::Update))? } else { None };
@@ -75,11 +75,11 @@ fn cut_torn_line(file: &dyn File, length: u64, bytes: &[u8], keep: u64) -> io::R
 
 impl Store for Local {
     fn start(&self, tasks: Vec<Task>, outcomes: &Sender<Vec<Outcome>>) {
-        let mut courtesy = Courtesy::every(16);
+        let mut yield_budget = YieldBudget::every(16);
         let finish = |task: Task| {
             // Large batches mean a backlog, which is the more urgent.
             if !matches!(&task.work, Work::Extend(extension) if extension.lines.len() > 1024) {
-                courtesy.step();
+                yield_budget.step();
             }
             let began = Instant::now();
             let length = self.run(&self.root.join(&*task.path), &task.work);
@@ -89,15 +89,15 @@ impl Store for Local {
         let _ = outcomes.send(tasks.into_iter().map(finish).collect());
     }
 
-    fn sync(&self) -> Result<()> {
+    fn sync(&self) -> StoreResult<()> {
         Ok(self.disk.sync_tree(&self.root)?)
     }
 
-    fn get(&self, path: &str) -> Result<Option<Bytes>> {
+    fn get(&self, path: &str) -> StoreResult<Option<Bytes>> {
         Ok(optional(self.disk.read(&self.root.join(path)))?.map(Bytes::from))
     }
 
-    fn put(&self, path: &str, bytes: Bytes, replace: bool) -> Result<()> {
+    fn put(&self, path: &str, bytes: Bytes, replace: bool) -> StoreResult<()> {
         let path = self.root.join(path);
         // Rivals write different bytes, while a second attempt takes up what a crash left.
         let temporary = path.with_file_name(format!(".{:016x}.tmp", xxh3_64(&bytes)));
@@ -114,19 +114,19 @@ impl Store for Local {
     }
 
     fn capacity(&self) -> Capacity {
-        Capacity { files: 2048, bytes: 4 << 20, checks_lengths: true }
+        Capacity { files: 2048, bytes: 4 << 20, checks_lengths: true, answers_at_once: true }
     }
 }
 
 impl Archive for Local {
-    fn list(&self, dir: &str) -> Result<Vec<String>> {
+    fn list(&self, dir: &str) -> StoreResult<Vec<String>> {
         match self.disk.list(&self.root.join(dir)) {
             Err(error) if error.kind() == io::ErrorKind::NotADirectory => Ok(Vec::new()),
             names => Ok(optional(names)?.unwrap_or_default()),
         }
     }
 
-    fn read(&self, path: &str, offset: u64, len: usize) -> Result<Bytes> {
+    fn read(&self, path: &str, offset: u64, len: usize) -> StoreResult<Bytes> {
         let Some(file) = optional(self.disk.open(&self.root.join(path), Open::Read))? else {
             return Ok(Bytes::new());
         };
@@ -134,7 +134,7 @@ impl Archive for Local {
         Ok(file.read(offset, left.min(len as u64) as usize)?.into())
     }
 
-    fn remove(&self, path: &str) -> Result<()> {
+    fn remove(&self, path: &str) -> StoreResult<()> {
         Ok(self.disk.remove(&self.root.join(path))?)
     }
 }

@@ -2,23 +2,23 @@
 
 use std::sync::Arc;
 
-use metergate::disk::{Modes, OsDisk};
-use metergate::frame::clean::Pattern;
+use metergate::frame::clean::DayPattern;
 use metergate::frame::time::{Clock, DateOrder, Rules, Zone};
 use metergate::frame::{id, native, text};
 use metergate::journal::record::{Batch, Entries, Lines, Target};
 use metergate::journal::{Class, Item, Log, Mark, Quota, Segments};
+use metergate::sys::disk::{Modes, OsDisk};
 
 /// A line is refused, or is stored as one line that reads back as itself. The fast path takes
 /// only lines that the general one stores unchanged.
 pub fn frames(input: &[u8]) {
     let Some((&choice, body)) = input.split_first() else { return };
-    let zone = [Zone::UTC, Zone::America__St_Johns][usize::from(choice & 1)];
+    let zone = [Zone::UTC, "America/St_Johns".parse().unwrap()][usize::from(choice & 1)];
     let date_order = [DateOrder::Ymd, DateOrder::Dmy, DateOrder::Mdy][usize::from(choice) % 3];
     let rules = Rules { zone, date_order, ..Rules::default() };
     let clock = Clock { rules: &rules, now_ms: 1_800_000_000_000 };
     let body = text::utf8(body);
-    let (mut rest, mut pattern) = (&body[..], None::<Pattern>);
+    let (mut rest, mut pattern) = (&body[..], None::<DayPattern>);
     while !rest.is_empty() {
         let (line, clean) = (text::line(rest).0, pattern.as_ref().and_then(|fast| fast.take(rest)));
         rest = text::line(rest).1;
@@ -40,7 +40,7 @@ pub fn frames(input: &[u8]) {
                 (content, &directory[..], rest)
             );
         }
-        pattern = Pattern::after(&frame.time, &clock, &mut again);
+        pattern = DayPattern::after(&frame.time, &clock, &mut again);
     }
 }
 

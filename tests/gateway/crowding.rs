@@ -46,7 +46,7 @@ fn slow_senders_are_timed_out() {
 #[test]
 #[ignore = "needs a hard limit of 12,000 descriptors: tests/run"]
 fn ten_thousand_idle_and_stalled_connections_fit() {
-    metergate::descriptors::raise_limit();
+    metergate::sys::descriptors::raise_limit();
     let site = Site::new("");
     among_meters(&site, |gateway| {
         let stalled = http::post(vec![b'x'; 60_000]);

@@ -1,6 +1,6 @@
 //! What `metergate sql` prints. tests/analysis runs it on the engines.
 
-use metergate::sql::Engine;
+use metergate::read::sql::Engine;
 
 use crate::support::{FRAME, Site};
 

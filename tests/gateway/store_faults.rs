@@ -150,13 +150,13 @@ impl Store for Panicking {
     fn start(&self, _: Vec<Task>, _: &Sender<Vec<Outcome>>) {
         panic!("a bug in a store");
     }
-    fn sync(&self) -> store::Result<()> {
+    fn sync(&self) -> store::StoreResult<()> {
         unreachable!()
     }
-    fn get(&self, _: &str) -> store::Result<Option<Bytes>> {
+    fn get(&self, _: &str) -> store::StoreResult<Option<Bytes>> {
         unreachable!()
     }
-    fn put(&self, _: &str, _: Bytes, _: bool) -> store::Result<()> {
+    fn put(&self, _: &str, _: Bytes, _: bool) -> store::StoreResult<()> {
         unreachable!()
     }
     fn capacity(&self) -> Capacity {

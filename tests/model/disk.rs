@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use fastrand::Rng;
-use metergate::disk::{Disk, File, Open};
+use metergate::sys::disk::{Disk, File, Open};
 use parking_lot::{Mutex, MutexGuard};
 
 use crate::inode::Inode;
@@ -29,7 +29,7 @@ pub struct Faults {
     pub broken: Option<String>,
     /// This file's tasks do not answer.
     pub hung: Option<String>,
-    /// Writers often keep the courier waiting.
+    /// Writers often keep the runner waiting.
     pub slow: bool,
 }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use metergate::delivery::Limits;
+use metergate::delivery::RoundLimits;
 use metergate::journal;
 
 use crate::disk::{Faults, JOURNAL, ROOT};
@@ -57,11 +57,11 @@ const FAULTS: [Step; 13] = {
 pub fn run(seed: u64, trace: bool) {
     let mut world = World::new(seed, 1 + seed as usize % 6);
     let rng = &mut world.rng;
-    world.limits = Limits {
+    world.limits = RoundLimits {
         round_bytes: [30, 200, 1 << 20][rng.usize(..3)],
         round_files: rng.usize(1..8),
         parked_files: [1, 2, 100][rng.usize(..3)],
-        ..Limits::default()
+        ..RoundLimits::default()
     };
     world.quota_bytes = [600, 3000, 20_000][rng.usize(..3)];
     world.window_files = [4, 2048][rng.usize(..2)];
@@ -93,10 +93,10 @@ fn take(world: &mut World, step: Step) {
             let sources: Vec<_> = (0..lines).map(|_| world.rng.usize(..count)).collect();
             world.append(&sources);
         }
-        Step::Sync => drop(world.courier().log().sync()),
+        Step::Sync => drop(world.runner().log().sync()),
         Step::Work => world.work(),
-        Step::Retry => drop(world.courier().retry_parked(Duration::from_secs(1))),
-        Step::Hurry => world.courier().hurry(),
+        Step::Retry => drop(world.runner().retry_parked(Duration::from_secs(1))),
+        Step::Hurry => world.runner().hurry(),
         Step::Kill => world.kill(),
         Step::CutPower => world.cut_power(),
         Step::Archive if world.accounts[source].is_delivered() => {

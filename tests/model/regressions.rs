@@ -35,7 +35,7 @@ fn a_round_with_too_many_slow_files_ends_when_they_answer() {
     assert!(world.start());
     world.append(&[0]).unwrap();
     world.disk.state().faults.hung = Some(world.accounts[0].path.clone());
-    assert!(world.courier().deliver().is_err());
+    assert!(world.runner().deliver().is_err());
     world.finish();
 }
 
@@ -46,7 +46,7 @@ fn a_failure_to_park_leaves_no_piece() {
     world.append(&[0]).unwrap();
     let broken = Some(world.accounts[0].location.clone());
     world.disk.state().faults = Faults { broken, full: Some((JOURNAL, 5)), ..Faults::default() };
-    assert!(world.courier().deliver().is_err());
+    assert!(world.runner().deliver().is_err());
     world.finish();
 }
 

@@ -8,7 +8,7 @@ fn four_records() -> (World, String, [u64; 4]) {
     let mut world = World::new(0, 2);
     assert!(world.start());
     let ends = [&[0, 1][..], &[0], &[1, 1, 0], &[1]].map(|sources| world.append(sources).unwrap());
-    world.courier().log().sync().unwrap();
+    world.runner().log().sync().unwrap();
     world.kill();
     world.scarred = true;
     (world, format!("{LOG}/{:016x}.open", 0), ends)
@@ -64,13 +64,13 @@ fn a_round_survives_a_crash_at_every_call() {
             world.append(&[0, 2, 3]).unwrap();
             world.work();
             world.append(&[0, 1, 2, 3, 0, 1]).unwrap();
-            world.courier().log().sync().unwrap();
+            world.runner().log().sync().unwrap();
             world.check();
 
             world.disk.state().faults.broken = Some(stuck);
             world.disk.state().faults.crash_after = Some(calls);
             for _ in 0..3 {
-                world.courier().hurry();
+                world.runner().hurry();
                 world.work();
             }
             if !world.disk.state().dead {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fastrand::Rng;
-use metergate::delivery::{Courier, Limits, Owner, Parts, Report};
+use metergate::delivery::{Owner, Report, RoundLimits, RoundRunner, RunnerParts};
 use metergate::journal::record::{Batch, Lines, Target};
 use metergate::journal::{self, Class, Destination, Quota, Segments};
 use metergate::store::Local;
@@ -19,7 +19,7 @@ pub const LOG: &str = "/journal/store-0";
 
 /// The process, while it lives.
 struct Run {
-    courier: Courier,
+    runner: RoundRunner,
     recovered: u64,
 }
 
@@ -27,7 +27,7 @@ pub struct World {
     pub rng: Rng,
     pub disk: FakeDisk,
     pub accounts: Vec<Account>,
-    pub limits: Limits,
+    pub limits: RoundLimits,
     pub quota_bytes: u64,
     pub window_files: usize,
     /// Something has happened that may leave damage in the log.
@@ -45,7 +45,7 @@ impl World {
             disk: FakeDisk::new(rng.fork()),
             rng,
             accounts: (0..sources).map(Account::new).collect(),
-            limits: Limits::default(),
+            limits: RoundLimits::default(),
             quota_bytes: 1 << 30,
             window_files: 2048,
             scarred: false,
@@ -69,12 +69,14 @@ impl World {
         let writers = Box::new(Queues::new(store.clone(), self.disk.clone(), self.rng.fork()));
         let (journal, host, journal_dir) = (Uuid::nil(), "model".into(), JOURNAL.into());
         let owner = Owner { journal, host, journal_dir, destination };
-        let courier =
-            Courier::new(recovered, Parts { store, writers, owner, limits: self.limits })?;
-        let end = courier.log().end();
+        let runner = RoundRunner::new(
+            recovered,
+            RunnerParts { store, writers, owner, limits: self.limits },
+        )?;
+        let end = runner.log().end();
         self.accounts.iter_mut().for_each(|account| account.restarted(end.position));
-        let recovered = courier.progress().report.borrow().pending(end);
-        Ok(Run { courier, recovered })
+        let recovered = runner.progress().report.borrow().pending(end);
+        Ok(Run { runner, recovered })
     }
 
     /// Starts the process unless it is running, and says whether it now is.
@@ -97,12 +99,12 @@ impl World {
         self.accounts.iter_mut().for_each(Account::cut_power);
     }
 
-    pub fn courier(&mut self) -> &mut Courier {
-        &mut self.run.as_mut().expect("the process is running").courier
+    pub fn runner(&mut self) -> &mut RoundRunner {
+        &mut self.run.as_mut().expect("the process is running").runner
     }
 
     pub fn report(&mut self) -> Report {
-        self.courier().progress().report.borrow().clone()
+        self.runner().progress().report.borrow().clone()
     }
 
     /// Appends one batch with a line for each of `sources`, and gives the position after it.
@@ -116,7 +118,7 @@ impl World {
             batch.push(&Target { path: path.as_bytes(), key }, Lines::FRAME, line.as_bytes());
             lines.push(line);
         }
-        let (log, failed) = (self.courier().log().clone(), self.disk.state().failed_truncates);
+        let (log, failed) = (self.runner().log().clone(), self.disk.state().failed_truncates);
         let answer = log.append(&mut batch, Class::Meter, 0).ok();
         let disk = self.disk.state();
         let fate = match answer {
@@ -133,21 +135,21 @@ impl World {
 
     /// One turn of a lane's loop.
     pub fn work(&mut self) {
-        if self.courier().deliver().is_ok() {
-            let _ = self.courier().retry_parked(Duration::from_millis(100));
+        if self.runner().deliver().is_ok() {
+            let _ = self.runner().retry_parked(Duration::from_millis(100));
         }
     }
 
     /// Checks what must hold between any two steps, and buries a process that has crashed.
     pub fn check(&mut self) {
-        let Some(Run { courier, recovered }) = &self.run else { return };
-        let (report, disk) = (courier.progress().report.borrow(), self.disk.state());
-        let synced = *courier.log().synced().borrow();
+        let Some(Run { runner, recovered }) = &self.run else { return };
+        let (report, disk) = (runner.progress().report.borrow(), self.disk.state());
+        let synced = *runner.log().synced().borrow();
         for account in &mut self.accounts {
             account.synced(synced);
             account.check(&report, &disk);
         }
-        let (end, taken) = courier.log().taken();
+        let (end, taken) = runner.log().taken();
         let accounted = report.stored.total() + report.pending(end) + report.lost;
         assert_eq!(recovered + taken.total(), accounted, "the counts do not reconcile");
         assert!(self.scarred || report.lost + report.damage == 0, "it reports damage");
@@ -162,11 +164,11 @@ impl World {
     pub fn drain(&mut self, stuck: Option<&str>) {
         assert!(self.start(), "it does not start");
         for _ in 0..200 {
-            self.courier().hurry();
+            self.runner().hurry();
             self.work();
             self.check();
             let report = self.report();
-            if report.checkpoint == self.courier().log().end()
+            if report.checkpoint == self.runner().log().end()
                 && report.stuck.iter().all(|file| Some(&*file.path) == stuck)
             {
                 let disk = self.disk.state();
@@ -174,7 +176,7 @@ impl World {
                 return free.for_each(|account| account.check_whole(&disk));
             }
         }
-        panic!("it does not drain: {:?}", self.courier().deliver());
+        panic!("it does not drain: {:?}", self.runner().deliver());
     }
 
     /// Drains, takes one more frame, and checks that the log is then freed.
@@ -191,7 +193,7 @@ impl World {
     pub fn finish(&mut self) {
         self.disk.state().faults = Default::default();
         self.drain_and_free(None);
-        assert_eq!(self.courier().log().quota().used(), 0, "the quota is still in use");
+        assert_eq!(self.runner().log().quota().used(), 0, "the quota is still in use");
         let expected = |path: &str| {
             let names = ["/raw.dat", "/owner.json", "/checkpoint.a", "/checkpoint.b"];
             path.contains("/damaged/") || names.iter().any(|name| path.ends_with(name))

@@ -1,4 +1,4 @@
-//! Shard queues that run in a seeded order, on the courier's thread and by a clock of their own.
+//! Shard queues that run in a seeded order, on the runner's thread and by a clock of their own.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
@@ -8,7 +8,7 @@ use bytes::Bytes;
 use crossbeam_channel::{Receiver, Sender, unbounded};
 use fastrand::Rng;
 use metergate::delivery::{Writers, shard_of};
-use metergate::store::{Capacity, Local, Outcome, Result, Store, Task};
+use metergate::store::{Capacity, Local, Outcome, Store, StoreResult, Task};
 
 use crate::disk::FakeDisk;
 
@@ -19,7 +19,7 @@ pub struct Queues {
     now: Instant,
     queues: Vec<VecDeque<Task>>,
     channel: (Sender<Vec<Outcome>>, Receiver<Vec<Outcome>>),
-    /// Done, but not yet told to the courier.
+    /// Done, but not yet told to the runner.
     done: Vec<Outcome>,
     busy: BTreeSet<Arc<str>>,
     shards: BTreeMap<Arc<str>, usize>,
@@ -84,15 +84,15 @@ impl Store for Narrow {
         self.0.start(tasks, outcomes);
     }
 
-    fn sync(&self) -> Result<()> {
+    fn sync(&self) -> StoreResult<()> {
         self.0.sync()
     }
 
-    fn get(&self, path: &str) -> Result<Option<Bytes>> {
+    fn get(&self, path: &str) -> StoreResult<Option<Bytes>> {
         self.0.get(path)
     }
 
-    fn put(&self, path: &str, bytes: Bytes, replace: bool) -> Result<()> {
+    fn put(&self, path: &str, bytes: Bytes, replace: bool) -> StoreResult<()> {
         self.0.put(path, bytes, replace)
     }
 

@@ -10,7 +10,7 @@ const GAP: RGBColor = RGBColor(0xf6, 0xd5, 0xcf);
 const GRID: RGBColor = RGBColor(0xe4, 0xe7, 0xeb);
 
 #[derive(Clone, Default)]
-struct Column {
+struct PixelColumn {
     /// The lowest and the highest point.
     extremes: Option<[(f64, f64); 2]>,
     gap: bool,
@@ -21,7 +21,7 @@ struct Column {
 pub struct Chart {
     start: f64,
     end: f64,
-    columns: Vec<Column>,
+    columns: Vec<PixelColumn>,
     broken: bool,
     pub from_zero: bool,
 }
@@ -31,7 +31,7 @@ impl Chart {
         Self {
             start,
             end: end.max(start + 1.0),
-            columns: vec![Column::default(); COLUMNS],
+            columns: vec![PixelColumn::default(); COLUMNS],
             broken: true,
             from_zero: false,
         }

@@ -5,16 +5,16 @@ use indicatif::HumanCount;
 use maud::{Markup, html};
 
 use super::chart::Chart;
-use super::table;
+use super::table::table;
 use crate::admin::queries::Parameters;
-use crate::admin::{Admin, HISTORY_SECONDS};
-use crate::frame::time::spell_ms;
-use crate::ingest::Counters;
+use crate::admin::state::{Admin, HISTORY_SECONDS};
+use crate::input::http::Counters;
+use crate::sys::clock::format_ms;
 
 impl Admin {
     pub(super) fn overview(&self, parameters: &Parameters) -> Markup {
         let (status, rates) = (self.status(), self.rates.lock().clone());
-        let now = crate::frame::time::now_ms() as f64 / 1000.0;
+        let now = crate::sys::clock::now_ms() as f64 / 1000.0;
         let mut chart = Chart::new(-HISTORY_SECONDS, 0.0);
         chart.from_zero = true;
         rates.iter().for_each(|(second, rate)| chart.point(second - now, *rate));
@@ -63,7 +63,7 @@ impl Admin {
             h2 { "Recent rejects" }
             @if rejects.is_empty() { p { "None since the start." } } @else {
                 (table("", &["Received", "Sender", "Line", "Reason"], rejects.iter().map(|reject| {
-                    [spell_ms(reject.received_ms), reject.sender.to_string(), reject.excerpt.clone(), reject.reason.message().into()]
+                    [format_ms(reject.received_ms), reject.sender.to_string(), reject.excerpt.clone(), reject.reason.message().into()]
                 })))
             }
         }

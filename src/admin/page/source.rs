@@ -4,11 +4,11 @@ use maud::{Markup, html};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::chart::Chart;
-use super::table;
+use super::table::table;
 use crate::admin::queries::Parameters;
-use crate::format::Shape;
 use crate::frame::time::{Date, Moment, Stamp, Zone, days_after};
-use crate::query::{Day, Query, Result, Shelf};
+use crate::layout::Shape;
+use crate::read::source::{Day, Query, QueryResult, StreamReader};
 
 const FOUND_AT_ONCE: usize = 200;
 const MAX_ROWS: usize = 1000;
@@ -20,11 +20,11 @@ fn link(path: &str, pairs: &[(&str, &str)]) -> String {
     )
 }
 
-pub fn search(shelf: Shelf, parameters: &Parameters) -> Result<Markup> {
+pub fn search(reader: StreamReader, parameters: &Parameters) -> QueryResult<Markup> {
     let (prefix, stream) =
-        (parameters.get("prefix").unwrap_or("").trim(), ("stream", &shelf.route.name[..]));
+        (parameters.get("prefix").unwrap_or("").trim(), ("stream", &reader.route.name[..]));
     let (sources, more) =
-        shelf.sources(prefix, parameters.get("after").unwrap_or(""), FOUND_AT_ONCE)?;
+        reader.sources(prefix, parameters.get("after").unwrap_or(""), FOUND_AT_ONCE)?;
     Ok(html! {
         h1 { "Sources" }
         @if sources.is_empty() { p { "No id begins with “" (prefix) "”. Letter case matters." } }
@@ -35,7 +35,7 @@ pub fn search(shelf: Shelf, parameters: &Parameters) -> Result<Markup> {
     })
 }
 
-pub fn show(shelf: Shelf, parameters: &Parameters) -> Result<Markup> {
+pub fn show(reader: StreamReader, parameters: &Parameters) -> QueryResult<Markup> {
     let id = parameters.get("id").unwrap_or("");
     let (mut from, mut to) = (
         parameters.get("from").unwrap_or("").to_owned(),
@@ -43,13 +43,13 @@ pub fn show(shelf: Shelf, parameters: &Parameters) -> Result<Markup> {
     );
     if from.is_empty()
         && to.is_empty()
-        && let Some(last) = shelf.query(id, None, None)?.last_day()?
+        && let Some(last) = reader.query(id, None, None)?.last_day()?
     {
         (from, to) = (days_after(last, -6).to_string(), days_after(last, 1).to_string());
     }
-    let (stream, by) = (&shelf.route.name[..], parameters.get("by"));
-    let counted = shelf.route.format.kind.shape() != Shape::Frames;
-    let content = shelf
+    let (stream, by) = (&reader.route.name[..], parameters.get("by"));
+    let counted = reader.route.format.kind.shape() != Shape::Frames;
+    let content = reader
         .query(id, Some(&from), Some(&to))
         .and_then(|query| if counted { counts(&query, by) } else { readings(&query) });
     let csv = |what, by| {
@@ -86,7 +86,7 @@ fn rows<R: IntoIterator<Item = String>>(
     }
 }
 
-fn counts(query: &Query, by: Option<&str>) -> Result<Markup> {
+fn counts(query: &Query, by: Option<&str>) -> QueryResult<Markup> {
     let counts = query
         .counts(by)?
         .into_iter()
@@ -94,8 +94,8 @@ fn counts(query: &Query, by: Option<&str>) -> Result<Markup> {
     Ok(rows(&["day", by.unwrap_or(""), "count"], counts))
 }
 
-fn readings(query: &Query) -> Result<Markup> {
-    let (days, zone) = (query.days()?, query.shelf.route.format.rules.zone);
+fn readings(query: &Query) -> QueryResult<Markup> {
+    let (days, zone) = (query.days()?, query.reader.route.format.rules.zone);
     let plotted = days
         .first()
         .zip(days.last())
@@ -118,7 +118,13 @@ fn readings(query: &Query) -> Result<Markup> {
     })
 }
 
-fn plot(query: &Query, first: Date, last: Date, usual: Option<f64>, zone: Zone) -> Result<Markup> {
+fn plot(
+    query: &Query,
+    first: Date,
+    last: Date,
+    usual: Option<f64>,
+    zone: Zone,
+) -> QueryResult<Markup> {
     let edge = |bound: Moment, open, day| {
         if bound == open { Stamp::midnight(day).moment(zone) } else { bound }.as_f64()
     };

@@ -77,7 +77,7 @@ fn times_get_one_spelling() {
 
 #[test]
 fn unix_times_are_spelled_in_the_zone_across_the_autumn_change() {
-    let rules = Rules { zone: Zone::Europe__Berlin, ..Rules::default() };
+    let rules = Rules { zone: "Europe/Berlin".parse::<Zone>().unwrap(), ..Rules::default() };
     assert_eq!(time_under(&rules, "1382833800").unwrap(), "2013-10-27T02:30:00+02:00");
     assert_eq!(time_under(&rules, "1382837400").unwrap(), "2013-10-27T02:30:00+01:00");
 }

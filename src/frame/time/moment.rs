@@ -2,9 +2,10 @@
 
 use std::fmt;
 
-use chrono::{DateTime, LocalResult, SecondsFormat, TimeDelta, TimeZone};
+use chrono::{DateTime, NaiveDate as Date, SecondsFormat, TimeDelta};
 
-use super::{Date, Offset, Stamp, Zone};
+use super::stamp::{Offset, Stamp};
+use super::zone::Zone;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Moment {
@@ -39,12 +40,10 @@ impl Stamp<'_> {
     /// The instant, and the later one too if `zone`'s clocks show this time twice.
     pub fn moments(&self, zone: Zone) -> (Moment, Option<Moment>) {
         let first = self.moment(zone);
-        match (self.offset == Offset::Unstated).then(|| zone.from_local_datetime(&self.local)) {
-            Some(LocalResult::Ambiguous(_, later)) => {
-                (first, Some(Moment { seconds: later.timestamp(), ..first }))
-            }
-            _ => (first, None),
-        }
+        let later = (self.offset == Offset::Unstated).then(|| zone.offsets_of(self.local).1);
+        let seconds =
+            later.flatten().map(|east| self.local.and_utc().timestamp() - i64::from(east));
+        (first, seconds.map(|seconds| Moment { seconds, ..first }))
     }
 }
 

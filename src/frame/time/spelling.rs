@@ -1,33 +1,59 @@
 //! Reads the ways in which senders spell a time. It takes what has one meaning and guesses nothing.
 
+use chrono::format::{Parsed, StrftimeItems};
 use chrono::{Month, NaiveDate, NaiveTime};
 
-use super::{DateOrder, Offset, Rules, Stamp};
+use super::rules::{DateOrder, Rules};
+use super::stamp::{Offset, Stamp};
 use crate::frame::Reason;
-use crate::frame::text::{digits, trim_start};
+use crate::frame::text::{digits, number, trim_start};
 
 /// As seconds, twelve digits would be after the year 5000; as milliseconds, eleven before 1974.
 const MAX_SECONDS_DIGITS: usize = 11;
 const MAX_MILLISECONDS_DIGITS: usize = 13;
 
-pub fn parse<'a>(field: &'a [u8], rules: &Rules) -> Result<Stamp<'a>, Reason> {
-    if let Some(stamp) = unix(field, rules) {
-        return Ok(stamp);
+impl<'a> Stamp<'a> {
+    pub fn parse(field: &'a [u8], rules: &Rules) -> Result<Self, Reason> {
+        if let Some(stamp) = unix(field, rules) {
+            return Ok(stamp);
+        }
+        let mut text = Cursor(field);
+        let date = text.date(rules.date_order)?;
+        text.time_on(date).filter(|_| text.0.is_empty()).ok_or(Reason::Time)
     }
-    let mut text = Cursor(field);
-    let date = text.date(rules.date_order)?;
-    text.time_on(date).filter(|_| text.0.is_empty()).ok_or(Reason::Time)
-}
 
-pub fn day(field: &[u8], rules: &Rules) -> Result<NaiveDate, Reason> {
-    let mut text = Cursor(field);
-    let date = text.date(rules.date_order)?;
-    // A spreadsheet may add midnight to a date.
-    text.0.iter().all(|byte| b"T 0:.".contains(byte)).then_some(date).ok_or(Reason::Time)
+    /// Reads a date with no time of day, as its midnight.
+    pub fn parse_day(field: &[u8], rules: &Rules) -> Result<Self, Reason> {
+        let mut text = Cursor(field);
+        let date = text.date(rules.date_order)?;
+        // A spreadsheet may add midnight to a date.
+        let bare = text.0.iter().all(|byte| b"T 0:.".contains(byte));
+        bare.then(|| Self::midnight(date)).ok_or(Reason::Time)
+    }
+
+    /// Reads a strftime `format`, which may lack the offset or the time of day.
+    pub fn parse_as(field: &[u8], format: &str, buffer: &'a mut Vec<u8>) -> Result<Self, Reason> {
+        let (text, mut parsed) = (String::from_utf8_lossy(field), Parsed::new());
+        let spelled = chrono::format::parse(&mut parsed, text.trim(), StrftimeItems::new(format))
+            .and_then(|()| {
+                if parsed.timestamp().is_some() {
+                    return Ok(format!("{:?}", parsed.to_datetime_with_timezone(&chrono::Utc)?));
+                } else if parsed.hour_mod_12().is_none() {
+                    parsed.set_hour(0)?;
+                }
+                parsed.set_minute(parsed.minute().unwrap_or(0).into())?;
+                match parsed.offset() {
+                    Some(_) => parsed.to_datetime().map(|time| format!("{time:?}")),
+                    None => parsed.to_naive_datetime_with_offset(0).map(|time| format!("{time:?}")),
+                }
+            });
+        *buffer = spelled.map_err(|_| Reason::TimeFormat)?.into();
+        Self::parse(buffer, &Rules::default())
+    }
 }
 
 /// How many of a Unix time's whole digits are milliseconds.
-pub fn unix_decimals(digits: &[u8]) -> Option<usize> {
+fn unix_decimals(digits: &[u8]) -> Option<usize> {
     let decimals = if digits.len() > MAX_SECONDS_DIGITS { 3 } else { 0 };
     (1..=MAX_MILLISECONDS_DIGITS).contains(&digits.len()).then_some(decimals)
 }
@@ -41,13 +67,9 @@ fn unix<'a>(field: &'a [u8], rules: &Rules) -> Option<Stamp<'a>> {
     Some(Stamp { fraction: [millis, fraction], ..stamp })
 }
 
-pub fn number(digits: &[u8]) -> u64 {
-    digits.iter().fold(0, |sum, digit| sum * 10 + u64::from(digit - b'0'))
-}
-
 /// One of a date's three parts.
 #[derive(Clone, Copy)]
-enum Part {
+enum DatePart {
     Year(u32),
     Short(u32),
     Month(u32),
@@ -99,22 +121,22 @@ impl<'a> Cursor<'a> {
         }
     }
 
-    fn part(&mut self) -> Option<Part> {
+    fn part(&mut self) -> Option<DatePart> {
         match self.digits() {
-            run @ ([_] | [_, _]) => Some(Part::Short(number(run) as u32)),
-            run @ [_, _, _, _] => Some(Part::Year(number(run) as u32)),
+            run @ ([_] | [_, _]) => Some(DatePart::Short(number(run) as u32)),
+            run @ [_, _, _, _] => Some(DatePart::Year(number(run) as u32)),
             [] => {
                 let len = self.0.iter().take_while(|byte| byte.is_ascii_alphabetic()).count();
                 let (name, rest) = self.0.split_at(len);
                 self.0 = rest;
                 let month: Month = std::str::from_utf8(name).ok()?.parse().ok()?;
-                Some(Part::Month(month.number_from_month()))
+                Some(DatePart::Month(month.number_from_month()))
             }
             _ => None,
         }
     }
 
-    fn parts(&mut self) -> Option<[Part; 3]> {
+    fn parts(&mut self) -> Option<[DatePart; 3]> {
         // The usual spelling, without the search for each part's kind.
         if let [a, b, c, d, b'-' | b'/', e, f, b'-' | b'/', g, h, ref rest @ ..] = *self.0
             && [a, b, c, d, e, f, g, h].iter().all(u8::is_ascii_digit)
@@ -123,11 +145,11 @@ impl<'a> Cursor<'a> {
             self.0 = rest;
             let [year, month, day] =
                 [&[a, b, c, d][..], &[e, f], &[g, h]].map(|run| number(run) as u32);
-            return Some([Part::Year(year), Part::Short(month), Part::Short(day)]);
+            return Some([DatePart::Year(year), DatePart::Short(month), DatePart::Short(day)]);
         }
         if matches!(digits(self.0).0.len(), 8 | 14) {
             let (year, month, day) = (self.fixed(4)?, self.fixed(2)?, self.fixed(2)?);
-            return Some([Part::Year(year), Part::Short(month), Part::Short(day)]);
+            return Some([DatePart::Year(year), DatePart::Short(month), DatePart::Short(day)]);
         }
         let first = self.part()?;
         let mut next = || {
@@ -139,7 +161,7 @@ impl<'a> Cursor<'a> {
     }
 
     fn date(&mut self, order: DateOrder) -> Result<NaiveDate, Reason> {
-        use Part::{Month, Short, Year};
+        use DatePart::{Month, Short, Year};
         let (year, month, day) = match (self.parts().ok_or(Reason::Time)?, order) {
             ([Year(y), Short(m) | Month(m), Short(d)], _)
             | ([Short(d), Month(m), Year(y)] | [Month(m), Short(d), Year(y)], _)

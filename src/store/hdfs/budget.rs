@@ -9,7 +9,7 @@ const OLD_BYTES: u32 = 24 << 20;
 /// Each has a block or two in memory as it copies.
 const REBUILDS: usize = 2;
 
-pub struct Budget {
+pub struct SharedLimits {
     /// 0 is no limit.
     per_second: u32,
     /// When the calls that have been admitted are paid for.
@@ -18,7 +18,7 @@ pub struct Budget {
     rebuilds: Semaphore,
 }
 
-impl Budget {
+impl SharedLimits {
     pub fn new(per_second: u32) -> Self {
         let (memory, rebuilds) = (Semaphore::new(OLD_BYTES as usize), Semaphore::new(REBUILDS));
         Self { per_second, paid_until: Mutex::new(Instant::now()), memory, rebuilds }

@@ -21,9 +21,9 @@ use uuid::Uuid;
 
 use super::session::Session;
 use super::tail::Tail;
-use crate::frame::time::now_ms;
 use crate::store::reconcile::reconcile;
-use crate::store::{Error, Extension, Result, Scope};
+use crate::store::{Extension, Scope, StoreError, StoreResult};
+use crate::sys::clock::now_ms;
 
 /// A block being written reserves its whole size on a DataNode. This is the NameNode's minimum,
 /// and the size from which a file is appended to.
@@ -33,8 +33,8 @@ const LARGE_BLOCK_BYTES: u64 = 4 << 20;
 /// Hadoop's -1 for a time.
 const UNCHANGED: u64 = u64::MAX;
 
-pub async fn measure(session: Arc<Session>, path: String) -> Result<u64> {
-    if !(Target { session: &session, path: &path }).ensure_closed().await? {
+pub async fn measure(session: Arc<Session>, path: String) -> StoreResult<u64> {
+    if !(HdfsFile { session: &session, path: &path }).ensure_closed().await? {
         return Ok(0);
     }
     let status = session.optional("stat", session.client.get_file_info(&path)).await?;
@@ -46,8 +46,8 @@ pub async fn extend(
     path: String,
     extension: Extension,
     tail: Tail,
-) -> Result<u64> {
-    let file = Target { session: &session, path: &path };
+) -> StoreResult<u64> {
+    let file = HdfsFile { session: &session, path: &path };
     let Extension { length, ref lines, in_doubt } = extension;
     let large = length >= SMALL_BLOCK_BYTES;
     // A last block that is full counts too: nothing is then taken on trust that an append can reach.
@@ -69,7 +69,7 @@ pub async fn extend(
     if let Some(copy) = copy {
         let Some(reader) = reader.as_ref().filter(|_| size >= last_block) else {
             tail.remove().await?;
-            return Err(Error::new(Scope::Changed, "another program removed or replaced it"));
+            return Err(StoreError::new(Scope::Changed, "another program removed or replaced it"));
         };
         // Another program's lines are kept if they can be read. Ours need not be.
         let found = match extension.check(size) {
@@ -109,14 +109,19 @@ pub async fn extend(
         // The NameNode answered, so the file was not opened and needs no rebuilding.
         tail.remove().await?;
     }
-    let mut writer = Writer { session: &session, file: file?, size: length };
+    let mut writer = SyncingWriter { session: &session, file: file?, size: length };
     writer.write(new).await?;
     writer.close(None).await?;
     tail.remove().await.map(|()| new_size)
 }
 
-pub async fn put(session: Arc<Session>, path: String, bytes: Bytes, replace: bool) -> Result<()> {
-    let file = Target { session: &session, path: &path };
+pub async fn put(
+    session: Arc<Session>,
+    path: String,
+    bytes: Bytes,
+    replace: bool,
+) -> StoreResult<()> {
+    let file = HdfsFile { session: &session, path: &path };
     file.delete_temporaries().await?;
     match file.replace(None, [Bytes::new(), bytes], replace, None).await {
         Err(_) if !replace && session.open(&path).await?.is_some() => Ok(()),
@@ -124,12 +129,12 @@ pub async fn put(session: Arc<Session>, path: String, bytes: Bytes, replace: boo
     }
 }
 
-struct Target<'a> {
+struct HdfsFile<'a> {
     session: &'a Session,
     path: &'a str,
 }
 
-impl Target<'_> {
+impl HdfsFile<'_> {
     /// The directory, and how the path of each hidden file for this target begins.
     fn temporaries(&self) -> (&str, String) {
         let (dir, name) = self.path.rsplit_once('/').expect("an absolute path");
@@ -138,17 +143,18 @@ impl Target<'_> {
 
     /// Says whether the file exists. The length of an open file leaves out its last block, which
     /// replacing it would then drop.
-    async fn ensure_closed(&self) -> Result<bool> {
+    async fn ensure_closed(&self) -> StoreResult<bool> {
         let session = self.session;
         match session.optional("recover lease", session.client.recover_lease(self.path)).await? {
-            Some(false) => {
-                Err(Error::new(Scope::File, "left open by another writer; recovering its lease"))
-            }
+            Some(false) => Err(StoreError::new(
+                Scope::File,
+                "left open by another writer; recovering its lease",
+            )),
             closed => Ok(closed.is_some()),
         }
     }
 
-    async fn delete_temporaries(&self) -> Result<()> {
+    async fn delete_temporaries(&self) -> StoreResult<()> {
         let (session, (dir, prefix)) = (self.session, self.temporaries());
         session.budget.admit(1).await;
         let listing = session.client.list_status_iter(dir, false);
@@ -163,7 +169,7 @@ impl Target<'_> {
         Ok(())
     }
 
-    async fn block_size(&self) -> Result<Option<u64>> {
+    async fn block_size(&self) -> StoreResult<Option<u64>> {
         Ok(self.session.call("stat", self.session.client.get_file_info(self.path)).await?.blocksize)
     }
 
@@ -174,7 +180,7 @@ impl Target<'_> {
         rest: [Bytes; 2],
         overwrite: bool,
         memory: Option<SemaphorePermit<'_>>,
-    ) -> Result<u64> {
+    ) -> StoreResult<u64> {
         let session = self.session;
         let _turn = match below {
             Some((_, 1..)) => Some(session.budget.rebuild().await),
@@ -198,7 +204,7 @@ impl Target<'_> {
             session.call("make directory", made).await?;
         }
         let file = session.call("create", session.client.create(&temporary, options)).await?;
-        let mut writer = Writer { session, file, size: 0 };
+        let mut writer = SyncingWriter { session, file, size: 0 };
         let written = async {
             if let Some((reader, len)) = below {
                 for start in (0..len).step_by(LARGE_BLOCK_BYTES as usize) {
@@ -222,14 +228,14 @@ impl Target<'_> {
 }
 
 /// Writes durably: `close` does not sync the DataNodes' disks, and `hsync` only the current block.
-struct Writer<'a> {
+struct SyncingWriter<'a> {
     session: &'a Session,
     file: FileWriter,
     size: u64,
 }
 
-impl Writer<'_> {
-    async fn write(&mut self, mut bytes: Bytes) -> Result<()> {
+impl SyncingWriter<'_> {
+    async fn write(&mut self, mut bytes: Bytes) -> StoreResult<()> {
         while !bytes.is_empty() {
             let room = LARGE_BLOCK_BYTES - self.size % LARGE_BLOCK_BYTES;
             let piece = bytes.split_to(bytes.len().min(room as usize));
@@ -245,7 +251,7 @@ impl Writer<'_> {
     }
 
     /// Frees `memory` once the bytes are on the DataNodes, as closing often sleeps half a second.
-    async fn close(mut self, memory: Option<SemaphorePermit<'_>>) -> Result<()> {
+    async fn close(mut self, memory: Option<SemaphorePermit<'_>>) -> StoreResult<()> {
         self.session.call("sync", self.file.hsync()).await?;
         drop(memory);
         self.session.call("close", self.file.close()).await

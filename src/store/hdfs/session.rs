@@ -14,10 +14,10 @@ use hdfs_native::{Client, ClientBuilder, HdfsError};
 use tokio::runtime::{self, Runtime};
 use tokio::sync::OnceCell;
 
-use super::Settings;
-use super::budget::Budget;
-use crate::disk::Modes;
-use crate::store::{Error, Result, Scope};
+use super::HdfsSettings;
+use super::budget::SharedLimits;
+use crate::store::{Scope, StoreError, StoreResult};
+use crate::sys::disk::Modes;
 
 /// How long a session serves on after its first failure. Bounds how many an outage keeps alive.
 const GRACE: Duration = Duration::from_secs(10);
@@ -29,7 +29,7 @@ const MAX_THREADS: usize = 4;
 pub struct Session {
     pub client: Client,
     pub modes: Modes,
-    pub budget: Arc<Budget>,
+    pub budget: Arc<SharedLimits>,
     timeout: Duration,
     first_failure: OnceLock<Instant>,
     failures: AtomicUsize,
@@ -42,9 +42,9 @@ impl Session {
     pub fn new(
         cluster: &str,
         modes: Modes,
-        settings: &Settings,
-        budget: Arc<Budget>,
-    ) -> Result<Arc<Self>> {
+        settings: &HdfsSettings,
+        budget: Arc<SharedLimits>,
+    ) -> StoreResult<Arc<Self>> {
         let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
         let runtime = runtime::Builder::new_multi_thread()
             .worker_threads(threads)
@@ -62,7 +62,7 @@ impl Session {
             Ok(client) => client,
             Err(error) => {
                 runtime.shutdown_background();
-                return Err(Error::new(Scope::Store, error.to_string()));
+                return Err(StoreError::new(Scope::Store, error.to_string()));
             }
         };
         Ok(Arc::new(Self {
@@ -106,13 +106,15 @@ impl Session {
         &self,
         what: &str,
         call: impl Future<Output = hdfs_native::Result<T>>,
-    ) -> Result<Option<T>> {
+    ) -> StoreResult<Option<T>> {
         let error = match tokio::time::timeout(self.timeout, call).await {
             Ok(Ok(answer)) => return Ok(Some(answer)),
             Ok(Err(HdfsError::FileNotFound(_))) => return Ok(None),
             Ok(Err(error)) if leaks_nothing(&error) => return Err(explain(what, error)),
             Ok(Err(error)) => explain(what, error),
-            Err(_) => Error::new(Scope::File, format!("{what}: no answer in {:?}", self.timeout)),
+            Err(_) => {
+                StoreError::new(Scope::File, format!("{what}: no answer in {:?}", self.timeout))
+            }
         };
         self.taint();
         Err(error)
@@ -122,19 +124,19 @@ impl Session {
         &self,
         what: &str,
         call: impl Future<Output = hdfs_native::Result<T>>,
-    ) -> Result<T> {
+    ) -> StoreResult<T> {
         self.optional(what, call).await?.ok_or_else(|| {
             self.taint();
-            Error::new(Scope::File, format!("{what}: the file or its directory is gone"))
+            StoreError::new(Scope::File, format!("{what}: the file or its directory is gone"))
         })
     }
 
-    pub async fn open(&self, path: &str) -> Result<Option<FileReader>> {
+    pub async fn open(&self, path: &str) -> StoreResult<Option<FileReader>> {
         self.optional("open", self.client.read(path)).await
     }
 
     /// `range` lies inside the file; the client panics otherwise.
-    pub async fn read(&self, file: &FileReader, range: Range<u64>) -> Result<Bytes> {
+    pub async fn read(&self, file: &FileReader, range: Range<u64>) -> StoreResult<Bytes> {
         let len = (range.end - range.start) as usize;
         let bytes = match len {
             0 => Bytes::new(),
@@ -142,7 +144,7 @@ impl Session {
         };
         match bytes.len() == len {
             true => Ok(bytes),
-            false => Err(Error::new(Scope::File, "read: a DataNode sent too few bytes")),
+            false => Err(StoreError::new(Scope::File, "read: a DataNode sent too few bytes")),
         }
     }
 }
@@ -154,7 +156,7 @@ impl Drop for Session {
     }
 }
 
-fn builder(url: &str, modes: Modes, settings: &Settings) -> ClientBuilder {
+fn builder(url: &str, modes: Modes, settings: &HdfsSettings) -> ClientBuilder {
     let third_ms = (settings.timeout / 3).as_millis().to_string();
     let mut builder = ClientBuilder::new().with_url(url).with_config([
         // Without it, a cluster of three DataNodes or fewer cannot finish a write after a failure.
@@ -198,22 +200,22 @@ fn leaks_nothing(error: &HdfsError) -> bool {
 }
 
 /// One line, without the Java stack trace.
-fn explain(what: &str, error: HdfsError) -> Error {
+fn explain(what: &str, error: HdfsError) -> StoreError {
     if matches!(error, HdfsError::NoSASLMechanism) {
         // The client discards the reason.
         let advice = "the NameNode demands Kerberos, and no ticket could be had. Check that \
                       Hadoop's configuration is found, that the KDC answers, and that \
                       `kinit -kt KEYTAB PRINCIPAL` works";
-        return Error::new(Scope::Store, advice);
+        return StoreError::new(Scope::Store, advice);
     }
     let text = error.to_string();
     let line = text.lines().next().unwrap_or_default();
     if line.contains("erasure-coded") {
         let advice = "the root is erasure-coded, where files cannot be synced; \
                       run `hdfs ec -setPolicy -replicate -path ROOT`";
-        return Error::new(Scope::File, advice);
+        return StoreError::new(Scope::File, advice);
     }
     let wide = ["SafeModeException", "StandbyException", "RetriableException"];
     let wide = wide.iter().any(|name| line.contains(name));
-    Error::new(if wide { Scope::Store } else { Scope::File }, format!("{what}: {line}"))
+    StoreError::new(if wide { Scope::Store } else { Scope::File }, format!("{what}: {line}"))
 }

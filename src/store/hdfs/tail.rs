@@ -9,8 +9,8 @@ use bytes::{Buf, Bytes};
 use crc32c::crc32c;
 use xxhash_rust::xxh3::xxh3_128;
 
-use crate::disk::{self, Disk, Modes, OsDisk};
-use crate::store::{Error, Result, Scope};
+use crate::store::{Scope, StoreError, StoreResult};
+use crate::sys::disk::{self, Disk, Modes, OsDisk};
 
 pub struct Tails(PathBuf);
 
@@ -28,7 +28,7 @@ impl Tails {
 pub struct Tail(PathBuf);
 
 impl Tail {
-    pub async fn save(&self, length: u64, block: Bytes) -> Result<()> {
+    pub async fn save(&self, length: u64, block: Bytes) -> StoreResult<()> {
         self.on_disk(move |disk, path| {
             let (dir, unfinished) = (path.with_file_name(""), path.with_extension("new"));
             let copy = [&length.to_le_bytes()[..], &crc32c(&block).to_le_bytes(), &block].concat();
@@ -41,7 +41,7 @@ impl Tail {
     }
 
     /// The copy that was made when the file had `length` bytes.
-    pub async fn load(&self, length: u64) -> Result<Option<Bytes>> {
+    pub async fn load(&self, length: u64) -> StoreResult<Option<Bytes>> {
         self.on_disk(move |disk, path| {
             let Some(mut copy) = disk::optional(disk.read(&path))?.map(Bytes::from) else {
                 return Ok(None);
@@ -57,19 +57,19 @@ impl Tail {
     }
 
     /// A copy that a power cut brings back is of an older length, or leads to the same bytes.
-    pub async fn remove(&self) -> Result<()> {
+    pub async fn remove(&self) -> StoreResult<()> {
         self.on_disk(|disk, path| disk::optional(disk.remove(&path)).map(drop)).await
     }
 
     async fn on_disk<T: Send + 'static>(
         &self,
         work: impl FnOnce(&OsDisk, PathBuf) -> io::Result<T> + Send + 'static,
-    ) -> Result<T> {
+    ) -> StoreResult<T> {
         let path = self.0.clone();
         let done =
             tokio::task::spawn_blocking(move || work(&OsDisk::new(Modes::PRIVATE), path)).await;
         done.unwrap_or_else(|panic| Err(io::Error::other(panic))).map_err(|error| {
-            Error::new(
+            StoreError::new(
                 Scope::File,
                 format!("the copy of its last block, {}: {error}", self.0.display()),
             )

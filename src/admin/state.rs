@@ -1,0 +1,98 @@
+//! What the admin listener's pages and calls look at.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use bytes::Bytes;
+use http_body_util::BodyExt;
+use http_body_util::combinators::UnsyncBoxBody;
+use hyper::Response;
+use parking_lot::Mutex;
+use tokio::sync::Semaphore;
+
+use crate::config::Config;
+use crate::delivery::Pipeline;
+use crate::http::{ListenerPolicy, Reply};
+use crate::input::http::Counters;
+use crate::intake::Stream;
+use crate::read::source::QueryError;
+
+const QUERIES_AT_ONCE: usize = 2;
+/// How far back the page shows the rate, and in what steps.
+pub const HISTORY_SECONDS: f64 = 600.0;
+const SAMPLE_EVERY: Duration = Duration::from_secs(2);
+
+pub type Answer = Response<UnsyncBoxBody<Bytes, QueryError>>;
+
+pub fn whole(reply: Reply) -> Answer {
+    reply.map(|body| body.map_err(|never| match never {}).boxed_unsync())
+}
+
+pub struct Admin {
+    pub(super) pipeline: Arc<Pipeline>,
+    pub(super) counters: Arc<[Counters]>,
+    pub(super) streams: Arc<[Stream]>,
+    pub(super) policy: ListenerPolicy,
+    pub(super) hosts: Vec<String>,
+    pub(super) queries: Arc<Semaphore>,
+    /// Unix seconds, and the frames a second that were accepted just before.
+    pub(super) rates: Mutex<VecDeque<(f64, f64)>>,
+    pub stopping: AtomicBool,
+    pub reload_failed: AtomicBool,
+}
+
+impl Admin {
+    pub fn new(
+        config: &Config,
+        pipeline: Arc<Pipeline>,
+        counters: Arc<[Counters]>,
+        streams: Arc<[Stream]>,
+        policy: ListenerPolicy,
+    ) -> Self {
+        let (stopping, reload_failed) = Default::default();
+        Self {
+            pipeline,
+            counters,
+            streams,
+            policy,
+            hosts: config.admin_hosts.clone(),
+            queries: Arc::new(Semaphore::new(QUERIES_AT_ONCE)),
+            rates: Mutex::default(),
+            stopping,
+            reload_failed,
+        }
+    }
+
+    /// Why a frame would not be kept now. A store that is down is no reason.
+    pub(super) fn not_ready(&self) -> Option<String> {
+        if self.stopping.load(Relaxed) {
+            return Some("stopping".into());
+        }
+        self.pipeline
+            .workers
+            .iter()
+            .find_map(|worker| worker.log.refusal())
+            .map(|refusal| refusal.to_string())
+    }
+
+    pub(super) async fn sample_rates(self: Arc<Self>) {
+        let sample = || {
+            let accepted: u64 =
+                self.pipeline.workers.iter().map(|worker| worker.log.taken().1.frames).sum();
+            (accepted, std::time::Instant::now())
+        };
+        let mut last = sample();
+        loop {
+            tokio::time::sleep(SAMPLE_EVERY).await;
+            let ((before, then), now) = (
+                std::mem::replace(&mut last, sample()),
+                crate::sys::clock::now_ms() as f64 / 1000.0,
+            );
+            let mut rates = self.rates.lock();
+            rates.push_back((now, (last.0 - before) as f64 / (last.1 - then).as_secs_f64()));
+            rates.retain(|(second, _)| now - second < HISTORY_SECONDS - SAMPLE_EVERY.as_secs_f64());
+        }
+    }
+}

@@ -1,0 +1,10 @@
+//! The wiring: builds the parts that a command needs from the config, and runs them.
+
+pub mod check;
+pub mod logging;
+pub mod maintenance;
+pub mod process;
+pub mod serve;
+pub mod sockets;
+mod startup;
+mod systemd;

@@ -1,0 +1,96 @@
+//! Runs the gateway until it is told to stop.
+
+use std::net::TcpListener;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use anyhow::Result;
+use sd_notify::NotifyState;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tracing::{info, warn};
+
+use super::sockets::Sockets;
+use super::{process, startup, systemd};
+use crate::access::Reload;
+use crate::admin::Admin;
+use crate::config::{Config, Durability};
+use crate::http::Listeners;
+use crate::input::http::{HttpInput, HttpLimits};
+use crate::sys::descriptors;
+
+pub fn run(config: &Config, inherited: Vec<TcpListener>) -> Result<()> {
+    let runtime = process::runtime()?;
+    let outcome = runtime.block_on(serve(config, inherited));
+    runtime.shutdown_background();
+    outcome
+}
+
+async fn serve(config: &Config, inherited: Vec<TcpListener>) -> Result<()> {
+    let (mut terminate, mut interrupt) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let hangup = signal(SignalKind::hangup())?;
+    // Unhandled, a limit on file size would kill the process instead of failing one write.
+    let _file_too_large = signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?;
+    let listeners = Listeners::read(config)?;
+    let pipeline = Arc::new(startup::start_pipeline(config, &config.roots())?);
+    let sockets = Sockets::open(&listeners, inherited)?;
+    let (listen, admin_listen) = (sockets.ingest[0].1.address, sockets.admin.1.address);
+    for (_, policy) in &sockets.ingest[1..] {
+        info!(listener = %policy.address, "listening on a further address");
+    }
+
+    let streams = startup::streams(config, &pipeline, &listeners.known)?;
+    let ingest = HttpInput::start(sockets.ingest, streams.clone(), limits(config))?;
+    let admin = Arc::new(Admin::new(
+        config,
+        pipeline.clone(),
+        ingest.counters.clone(),
+        streams,
+        sockets.admin.1,
+    ));
+    tokio::spawn(admin.clone().serve(tokio::net::TcpListener::from_std(sockets.admin.0)?));
+    info!(%listen, %admin_listen, root = %config.root, pending = pipeline.pending(), "ready for frames on {listen}");
+    systemd::notify(NotifyState::Ready);
+
+    let run_and_stop = async {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+            () = reload(hangup, config, &listeners.files, &admin) => {}
+        }
+        info!("stopping");
+        systemd::notify(NotifyState::Stopping);
+        admin.stopping.store(true, Relaxed);
+        tokio::task::spawn_blocking(|| ingest.stop()).await?;
+        pipeline.stop(config.stop_timeout).await;
+        Ok(())
+    };
+    tokio::select! { outcome = run_and_stop => outcome, never = systemd::report(&admin) => never }
+}
+
+async fn reload(mut hangup: Signal, config: &Config, files: &[Arc<dyn Reload>], admin: &Admin) {
+    while hangup.recv().await.is_some() {
+        if config.uses_systemd_credentials() {
+            warn!("systemd copies credentials at the start; `systemctl restart` reads new ones");
+        }
+        let files = files.to_vec();
+        let failures =
+            tokio::task::spawn_blocking(move || files.iter().filter(|file| !file.reload()).count());
+        admin.reload_failed.store(failures.await.ok() != Some(0), Relaxed);
+    }
+}
+
+fn limits(config: &Config) -> HttpLimits {
+    let seconds = |time: std::time::Duration| time.as_secs_f64().ceil() as u32;
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    // A thread takes a few descriptors of its own.
+    let by_descriptors = descriptors::for_connections() / 64;
+    HttpLimits {
+        threads: config.ingest_threads.unwrap_or(cores.min(by_descriptors).max(1)),
+        max_body: config.max_body as usize,
+        connections: config.max_connections.get().min(descriptors::for_connections()),
+        request_seconds: seconds(config.request_timeout),
+        idle_seconds: seconds(config.idle_timeout),
+        wait_for_sync: config.durability == Durability::Sync,
+    }
+}

@@ -1,0 +1,74 @@
+//! The commands, and which code runs each.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use clap::{CommandFactory, Parser, Subcommand};
+use metergate::app::{logging, process, serve, sockets};
+
+use super::flags::ConfigFlags;
+use super::{check, journal, read, rejects, send, sql, status};
+
+/// An HTTP gateway that files smart-meter readings on local disk or HDFS, exactly once
+#[derive(Parser)]
+#[command(version)]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the gateway
+    Serve(ConfigFlags),
+    /// Validate the config and try the store; safe beside a running gateway
+    Check(ConfigFlags),
+    /// Show how a running gateway is doing
+    Status(status::StatusCommand),
+    /// Send files to a gateway
+    Send(Box<send::SendCommand>),
+    /// Print one source's records from the store; no gateway need run
+    Read(read::ReadCommand),
+    /// Print table definitions for Spark, Hive or DuckDB
+    Sql(sql::SqlCommand),
+    /// Count the rejects, or read them again
+    #[command(subcommand)]
+    Rejects(rejects::RejectsCommand),
+    /// Look into the journal, or deliver it without serving
+    #[command(subcommand)]
+    Journal(journal::JournalCommand),
+    /// Print completions for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Write the man pages into a directory
+    Man { dir: PathBuf },
+}
+
+impl Cli {
+    pub fn run(self) -> Result<()> {
+        let inherited = sockets::inherited().context("the sockets from systemd")?;
+        logging::start();
+        if !matches!(self.command, Command::Man { .. }) {
+            process::prepare();
+        }
+        match self.command {
+            Command::Serve(flags) => serve::run(&flags.load()?, inherited),
+            Command::Check(flags) => check::run(flags.config.clone().as_deref(), &flags.load()?),
+            Command::Send(command) => command.run(),
+            Command::Read(command) => command.run(),
+            Command::Sql(command) => command.run(),
+            Command::Rejects(command) => command.run(),
+            Command::Status(command) => command.run(),
+            Command::Completions { shell } => {
+                clap_complete::generate(
+                    shell,
+                    &mut Self::command(),
+                    "metergate",
+                    &mut std::io::stdout(),
+                );
+                Ok(())
+            }
+            Command::Man { dir } => Ok(clap_mangen::generate_to(Self::command(), dir)?),
+            Command::Journal(command) => command.run(),
+        }
+    }
+}

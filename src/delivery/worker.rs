@@ -1,0 +1,218 @@
+//! One destination at work: the threads that sync its log and run its runner, and their schedule.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use crossbeam_channel::{Receiver, Sender, bounded, never, select};
+use tracing::{error, info};
+
+use super::limits::back_off;
+use super::progress::{Progress, Report};
+use super::runner::RoundRunner;
+use crate::journal::record::Lines;
+use crate::journal::{Destination, Item, Log};
+use crate::store::Archive;
+use crate::sys::watchdog;
+
+/// Leaves the sync itself the other half of the 200 ms that a power cut may lose.
+const SYNC_DELAY: Duration = Duration::from_millis(100);
+/// How often a worker with something pending looks at its backlog and its parked files.
+const POLL: Duration = Duration::from_millis(100);
+/// A backlog of about a round's size does not wait for the flush interval.
+const EAGER_BYTES: u64 = 128 << 20;
+
+/// At a stop, how long a store that is failing gets for one more attempt.
+const FAILING_PATIENCE: Duration = Duration::from_secs(2);
+/// How long a worker must have been idle before it gives back the memory of its last round.
+const RELEASE_MEMORY_AFTER: Duration = Duration::from_secs(5);
+/// Frames are refused while the journal does not sync, so its retries stay close together.
+const MAX_SYNC_RETRY_DELAY: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy)]
+pub struct Schedule {
+    pub flush_interval: Duration,
+    /// Replies wait for the sync, so it begins at once.
+    pub sync_at_once: bool,
+}
+
+pub struct DeliveryWorker {
+    pub destination: Destination,
+    pub log: Arc<Log>,
+    pub store: Arc<dyn Archive>,
+    pub progress: Arc<Progress>,
+    /// The lines that an earlier run left pending.
+    recovered: u64,
+    hurry: Sender<()>,
+}
+
+/// A worker's counts at one moment: `recovered + taken = stored + pending + lost`.
+pub struct DeliveryStatus {
+    pub report: Report,
+    pub recovered: u64,
+    pub taken: Lines,
+    pub pending: u64,
+    pub pending_since_ms: Option<u64>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("delivery is making no progress")]
+pub struct FlushError;
+
+impl DeliveryWorker {
+    pub fn start(
+        destination: Destination,
+        store: Arc<dyn Archive>,
+        runner: RoundRunner,
+        schedule: Schedule,
+    ) -> Self {
+        let (log, progress) = (runner.log().clone(), runner.progress().clone());
+        let recovered = progress.report.borrow().pending(log.end());
+        let ((hurry, hurried), (wake, woken)) = (bounded(1), bounded(1));
+        let synced = log.clone();
+        watchdog::spawn("journal-sync", move || keep_synced(&synced, schedule, &wake));
+        let root = destination.root.clone();
+        watchdog::spawn("delivery", move || deliver(runner, &root, schedule, &hurried, &woken));
+        Self { destination, log, store, progress, recovered, hurry }
+    }
+
+    /// Delivers and retries at once, and waits until all that was acknowledged is in its file,
+    /// or no task has succeeded for `patience`.
+    pub async fn flush(&self, patience: Duration) -> Result<(), FlushError> {
+        self.flush_while(|idle| idle < patience).await
+    }
+
+    /// Like [`Self::flush`], but gives up once all that is left has just failed again.
+    pub async fn flush_unless_failing(&self) -> Result<(), FlushError> {
+        let hopeful = |idle: Duration| {
+            let report = self.progress.report.borrow();
+            let failing = report.error.is_some() || report.checkpoint == self.log.end();
+            !failing || idle < FAILING_PATIENCE
+        };
+        self.flush_while(hopeful).await
+    }
+
+    /// `go_on` is told how long ago a task last succeeded.
+    async fn flush_while(&self, go_on: impl Fn(Duration) -> bool) -> Result<(), FlushError> {
+        let target = self.log.end().position;
+        let mut reports = self.progress.report.subscribe();
+        // A full channel is a request that has yet to be seen, and stands for this one too.
+        let _ = self.hurry.try_send(());
+        let (mut done, mut since) = (self.progress.tasks_done.load(Relaxed), Instant::now());
+        while reports.borrow_and_update().stored_through < target {
+            let _ = tokio::time::timeout(POLL, reports.changed()).await;
+            let now_done = self.progress.tasks_done.load(Relaxed);
+            if std::mem::replace(&mut done, now_done) != now_done {
+                since = Instant::now();
+            } else if !go_on(since.elapsed()) {
+                return Err(FlushError);
+            }
+        }
+        Ok(())
+    }
+
+    pub fn status(&self) -> DeliveryStatus {
+        // In this order, what is stored was also taken.
+        let report = self.progress.report.borrow().clone();
+        let (end, taken) = self.log.taken();
+        let mut reader = self.log.read(report.checkpoint.position..end.position);
+        let next_ms = match reader.read() {
+            Ok(Some(Item::Record(header, _))) => Some(header.written_ms),
+            _ => None,
+        };
+        let (pending, pending_since_ms) = (report.pending(end), report.parked_since_ms.or(next_ms));
+        DeliveryStatus { report, recovered: self.recovered, taken, pending, pending_since_ms }
+    }
+}
+
+fn keep_synced(log: &Log, schedule: Schedule, wake: &Sender<()>) {
+    let mut failures = 0;
+    loop {
+        watchdog::idle();
+        log.wait_for_writes();
+        watchdog::beat(watchdog::MAX_STEP);
+        let _ = wake.try_send(());
+        if !schedule.sync_at_once {
+            std::thread::sleep(SYNC_DELAY);
+        }
+        if log.sync().is_ok() {
+            failures = 0;
+        } else {
+            std::thread::sleep(back_off(failures).min(MAX_SYNC_RETRY_DELAY));
+            failures += 1;
+        }
+    }
+}
+
+fn deliver(
+    mut runner: RoundRunner,
+    root: &str,
+    schedule: Schedule,
+    hurried: &Receiver<()>,
+    woken: &Receiver<()>,
+) {
+    let eager_bytes = EAGER_BYTES.min(runner.log().quota().limit() / 4);
+    // When the next round is due; `None` while nothing waits for one.
+    let mut due = Some(Instant::now());
+    let (mut failures, mut resume) = (0, Instant::now());
+    loop {
+        let now = Instant::now();
+        if now >= resume {
+            watchdog::beat(watchdog::MAX_STEP);
+            let backlog = runner.backlog_bytes();
+            if backlog > 0 {
+                due.get_or_insert(now + schedule.flush_interval);
+            }
+            let round = backlog >= eager_bytes || due.is_some_and(|due| due <= now);
+            match work(&mut runner, round) {
+                Ok(more) => {
+                    if round {
+                        let pause = if more { Duration::ZERO } else { schedule.flush_interval };
+                        due = (runner.backlog_bytes() > 0).then_some(now + pause);
+                    }
+                    if std::mem::take(&mut failures) > 0 {
+                        info!(root, "delivery has resumed");
+                        runner.report_error(None);
+                    }
+                }
+                Err(cause) => {
+                    if failures == 0 {
+                        error!(root, "cannot deliver, so frames wait in the journal: {cause}");
+                    }
+                    runner.report_error(Some(&cause));
+                    resume = Instant::now() + back_off(failures);
+                    failures += 1;
+                }
+            }
+        }
+        let until_due = due.map_or(POLL, |due| due.saturating_duration_since(Instant::now()));
+        let (wait, arrivals) = if failures > 0 {
+            (resume.saturating_duration_since(Instant::now()), &never())
+        } else if runner.has_tasks_in_flight() {
+            (Duration::ZERO, &never())
+        } else if due.is_some() || runner.has_parked() || runner.backlog_bytes() > 0 {
+            (until_due.min(POLL), &never())
+        } else {
+            (schedule.flush_interval.max(RELEASE_MEMORY_AFTER), woken)
+        };
+        watchdog::idle();
+        select! {
+            recv(hurried) -> request => {
+                if request.is_err() {
+                    return;
+                }
+                runner.hurry();
+                (due, resume) = (Some(Instant::now()), Instant::now());
+            }
+            recv(arrivals) -> _ => {}
+            default(wait) => if due.is_none() { runner.release_memory() },
+        }
+    }
+}
+
+/// Says whether a further round is waiting.
+fn work(runner: &mut RoundRunner, round: bool) -> crate::store::StoreResult<bool> {
+    let more = round && runner.deliver()?;
+    runner.retry_parked(if more { Duration::ZERO } else { POLL })?;
+    Ok(more)
+}

@@ -1,0 +1,25 @@
+//! What receives the results of reading a body.
+
+use super::records::Records;
+use crate::frame::Reason;
+use crate::frame::reject::Context;
+
+/// Takes each unit of a body: a line, or a JSON value. A unit is stored whole or not at all.
+pub trait Sink {
+    /// No records means that the unit is left out on purpose. Returning `false` ends the reading.
+    fn unit(
+        &mut self,
+        line: u64,
+        original: &[u8],
+        context: &Context,
+        outcome: Result<&Records, Reason>,
+    ) -> bool;
+
+    /// The units that follow have another context than those so far.
+    fn context_ends(&mut self, _context: &Context) {}
+
+    /// May take native lines off the front of `text` by a faster way, and says how many.
+    fn take_clean(&mut self, _text: &mut &[u8]) -> u64 {
+        0
+    }
+}

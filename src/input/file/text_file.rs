@@ -1,0 +1,154 @@
+//! Reads a file of any size in pieces that each end with a whole line or JSON value.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader, Read};
+use std::path::Path;
+use std::time::Duration;
+
+use crate::format::json::Units;
+use crate::frame::text;
+use anyhow::{Result, ensure};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use flate2::read::MultiGzDecoder;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use xxhash_rust::xxh3::Xxh3Default;
+
+const PIECE_BYTES: usize = 512 << 10;
+const MAX_LINE_BYTES: usize = 8 << 20;
+/// A file that has not changed for this long is not in the middle of a line.
+const SETTLED: Duration = Duration::from_secs(60);
+
+pub struct TextFile {
+    text: Box<dyn Read>,
+    buffer: Vec<u8>,
+    ended: bool,
+    json: bool,
+    may_grow: bool,
+    pub bar: ProgressBar,
+    /// Of the text that has been sent.
+    pub offset: u64,
+    pub lines: u64,
+    pub digest: Xxh3Default,
+    /// Whether that ends within a line.
+    pub unfinished: bool,
+}
+
+pub fn count_lines(text: &[u8]) -> u64 {
+    let count = |end| memchr::memchr_iter(end, text).count() as u64;
+    count(b'\n').max(count(b'\r'))
+}
+
+impl TextFile {
+    pub fn open(path: &Path) -> Result<Self> {
+        let (raw, bar, may_grow): (Box<dyn Read>, _, _) = if path == "-" {
+            (Box::new(std::io::stdin()), ProgressBar::no_length(), false)
+        } else {
+            let (file, metadata) = (File::open(path)?, path.metadata()?);
+            let settled = metadata.modified()?.elapsed().is_ok_and(|age| age >= SETTLED);
+            (Box::new(file), ProgressBar::new(metadata.len()), !settled)
+        };
+        let style = ProgressStyle::with_template(
+            "{prefix} {wide_bar} {bytes}, {bytes_per_sec}, {eta} left",
+        )?;
+        let bar = bar
+            .with_style(style)
+            .with_prefix(path.display().to_string())
+            .with_finish(ProgressFinish::AndClear);
+        let mut raw = BufReader::new(bar.wrap_read(raw));
+        let zipped = raw.fill_buf()?.starts_with(&[0x1F, 0x8B]);
+        let plain: Box<dyn Read> =
+            if zipped { Box::new(MultiGzDecoder::new(raw)) } else { Box::new(raw) };
+        let text = Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).build(plain));
+        let (buffer, ended, json, offset, lines, digest, unfinished) = Default::default();
+        let mut input = Self {
+            text,
+            buffer,
+            ended,
+            json,
+            may_grow: may_grow && !zipped,
+            bar,
+            offset,
+            lines,
+            digest,
+            unfinished,
+        };
+        input.fill(PIECE_BYTES)?;
+        input.json =
+            matches!(text::trim_start(&input.buffer).trim_ascii_start(), [b'{' | b'[', ..]);
+        Ok(input)
+    }
+
+    fn fill(&mut self, len: usize) -> Result<()> {
+        let wanted = len.saturating_sub(self.buffer.len());
+        self.ended |=
+            self.text.by_ref().take(wanted as u64).read_to_end(&mut self.buffer)? < wanted;
+        Ok(())
+    }
+
+    /// What comes next, of which there is at least a piece's worth unless the file ends.
+    pub fn peek(&self) -> &[u8] {
+        &self.buffer
+    }
+
+    /// Passes over `len` bytes as if they were sent, or over all that there are.
+    pub fn skip(&mut self, len: u64) -> Result<()> {
+        while self.offset < len && !self.buffer.is_empty() {
+            let piece: Vec<_> =
+                self.buffer.drain(..self.buffer.len().min((len - self.offset) as usize)).collect();
+            self.advance(&piece);
+            self.fill(PIECE_BYTES)?;
+        }
+        Ok(())
+    }
+
+    /// With `will_return`, a last line that may still be being written is left for the next run.
+    pub fn next_piece(&mut self, will_return: bool) -> Result<Option<Vec<u8>>> {
+        let mut len = PIECE_BYTES;
+        let end = loop {
+            self.fill(len)?;
+            if self.ended && !(will_return && self.may_grow) {
+                break self.buffer.len();
+            }
+            let whole = self.whole();
+            if whole > 0 || self.ended {
+                break whole;
+            }
+            ensure!(len < MAX_LINE_BYTES, "line {} is longer than 8 MiB", self.lines + 1);
+            len *= 2;
+        };
+        if end == 0 && !self.buffer.trim_ascii().is_empty() && !self.json {
+            let name = self.bar.prefix();
+            self.bar.suspend(|| eprintln!("{name}: the last line has no line end, so it waits until it has one or is a minute old"));
+        }
+        Ok((end > 0).then(|| self.buffer.drain(..end).collect()))
+    }
+
+    /// How much of the buffer is whole lines or values.
+    fn whole(&self) -> usize {
+        let buffer = &self.buffer[..];
+        // A CR at the very end may be half of a CRLF.
+        let lines = || {
+            memchr::memrchr2(b'\n', b'\r', buffer.strip_suffix(b"\r").unwrap_or(buffer))
+                .map_or(0, |at| at + 1)
+        };
+        if !self.json {
+            return lines();
+        }
+        // A broken value goes too, unless it may be only the beginning of a good one.
+        let unfinished = |rest| {
+            serde_json::from_slice::<serde::de::IgnoredAny>(rest).is_err_and(|error| error.is_eof())
+        };
+        let whole = Units::new(buffer).take_while(|unit| {
+            unit.value.is_ok()
+                || (unit.end < buffer.len() && !unfinished(&buffer[unit.end - unit.text.len()..]))
+        });
+        whole.last().map_or(0, |unit| unit.end)
+    }
+
+    pub fn advance(&mut self, piece: &[u8]) {
+        self.offset += piece.len() as u64;
+        self.lines += count_lines(piece);
+        self.digest.update(piece);
+        self.unfinished = !self.json && !piece.ends_with(b"\n") && !piece.ends_with(b"\r");
+    }
+}

@@ -1,0 +1,99 @@
+//! Serves one connection.
+
+use std::cell::Cell;
+use std::convert::Infallible;
+
+use hyper::StatusCode;
+use hyper::header::{CONNECTION, HeaderValue};
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tokio_rustls::Accept;
+
+use super::handler::Peer;
+use super::socket::IgnoreBrokenPipe;
+use super::thread::HttpThread;
+use crate::access::tls;
+
+/// The longest request head, and the most that a connection buffers.
+const BUFFER_BYTES: usize = 16 << 10;
+/// How long a refused sender may go on sending: closing on unread bytes would reset the
+/// connection, and the refusal might never be read.
+const LINGER_SECONDS: u32 = 3;
+
+pub async fn serve(thread: &HttpThread, mut socket: TcpStream, peer: Peer<'_>) {
+    let slot = peer.slot;
+    // A connection is made for a request, so a stop waits for that one too.
+    slot.wait(thread.limits.request_seconds, true);
+    // Until it speaks, a connection has no buffers.
+    if slot.bound(socket.readable()).await.is_err() {
+        return;
+    }
+    let plain = IgnoreBrokenPipe(&mut socket);
+    let refused = match peer.policy.acceptor() {
+        None => speak(thread, plain, peer).await,
+        Some(acceptor) => Box::pin(speak_tls(thread, acceptor.accept(plain), peer)).await,
+    };
+    if refused && socket.shutdown().await.is_ok() {
+        slot.wait(LINGER_SECONDS, false);
+        let _ = slot.bound(discard(&socket)).await;
+    }
+}
+
+async fn speak_tls(
+    thread: &HttpThread,
+    handshake: Accept<IgnoreBrokenPipe<&mut TcpStream>>,
+    peer: Peer<'_>,
+) -> bool {
+    let Ok(Ok(stream)) = peer.slot.bound(handshake).await else {
+        thread.handler.counters().count_failed_handshake();
+        return true;
+    };
+    let certified = stream.get_ref().1.peer_certificates().and_then(<[_]>::first).map(tls::grant);
+    speak(thread, stream, Peer { certified, ..peer }).await
+}
+
+/// Answers requests, and says whether the last was refused.
+async fn speak(
+    thread: &HttpThread,
+    io: impl AsyncRead + AsyncWrite + Unpin,
+    peer: Peer<'_>,
+) -> bool {
+    let (slot, refused) = (peer.slot, Cell::new(false));
+    let service = service_fn(|request| async {
+        slot.wait(thread.limits.request_seconds, true);
+        let mut reply = thread.handler.answer(request, &peer).await;
+        refused.set(!reply.status().is_success());
+        if thread.stopping.get() {
+            reply.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+        }
+        slot.wait(thread.limits.idle_seconds, false);
+        Ok::<_, Infallible>(reply)
+    });
+    let connection = http1::Builder::new()
+        // A meter may close its side as soon as it has sent.
+        .half_close(true)
+        .ignore_invalid_headers(true)
+        .max_buf_size(BUFFER_BYTES)
+        .serve_connection(TokioIo::new(io), service);
+    let Ok(outcome) = slot.bound(connection).await else { return false };
+    let unreadable = outcome.is_err_and(|error| error.is_parse());
+    if unreadable {
+        thread.handler.counters().count_request(StatusCode::BAD_REQUEST);
+    }
+    refused.get() || unreadable
+}
+
+/// Reads to the end, with no buffer of its own between reads.
+async fn discard(socket: &TcpStream) {
+    while socket.readable().await.is_ok() {
+        let read = socket.try_read(&mut [0; BUFFER_BYTES]);
+        match read {
+            Ok(1..) => tokio::task::yield_now().await,
+            Err(error) if error.kind() == std::io::ErrorKind::WouldBlock => {}
+            _ => return,
+        }
+    }
+}

@@ -1,0 +1,265 @@
+//! Turns what a format reads into journal entries: records for their files, and the rest as rejects.
+
+use uuid::Uuid;
+
+use super::receipt::{Receipt, RecentReject};
+use super::stream::{Origin, Stream};
+use crate::access::KnownSources;
+use crate::format::{Context, Kind, Records, Sink};
+use crate::frame::clean::DayPattern;
+use crate::frame::reject::{Original, Reject};
+use crate::frame::time::{Clock, Stamp, Zone};
+use crate::frame::{Reason, text};
+use crate::journal::record::{Batch, Lines, Target};
+use crate::layout::{Shape, reserved};
+use crate::sys::clock::format_ms;
+
+/// Past either of these, a request's rejects are kept together, and cost little more than its body.
+const MAX_SINGLE_REJECTS: u64 = 1000;
+const MAX_SINGLE_BYTES: usize = 1 << 20;
+const TOGETHER_BYTES: usize = 1 << 20;
+const MAX_ERRORS_NAMED: usize = 10;
+
+/// Rejects of one reason that are kept together.
+#[derive(Clone, Default)]
+struct RejectGroup {
+    first_line: u64,
+    lines: u32,
+    text: Vec<u8>,
+}
+
+/// What a request's rejects have in common, worked out at the first.
+struct RequestRejects {
+    last_id: u128,
+    received: String,
+    sender: String,
+    allowed: Vec<String>,
+    path: Vec<u8>,
+    bytes: usize,
+    /// One for each reason.
+    groups: Vec<RejectGroup>,
+}
+
+/// Buffers that outlive a request, so that a frame allocates nothing.
+#[derive(Default)]
+pub struct Scratch {
+    records: Records,
+    path: Vec<u8>,
+}
+
+impl Stream {
+    /// Adds all of `body` to `batch`, as frames or rejects; or stops once `batch` is past `limit`.
+    pub fn read(
+        &self,
+        body: &[u8],
+        origin: &Origin,
+        scratch: &mut Scratch,
+        batch: &mut Batch,
+        limit: usize,
+    ) -> Receipt {
+        let (known, mut context) = (self.known.get(), origin.context.clone());
+        let mut builder = BatchBuilder::new(self, origin, &known, &mut scratch.path, batch, limit);
+        self.route.format.read(
+            body,
+            origin.now_ms,
+            &mut context,
+            &mut scratch.records,
+            &mut builder,
+        );
+        builder.finish(context)
+    }
+}
+
+/// Keeps a body of untidy lines from paying for the fast path on every line.
+#[derive(Default)]
+struct FastPathBackoff {
+    misses: u32,
+}
+
+impl FastPathBackoff {
+    /// After this many misses in a row, the fast path is tried only now and then.
+    const EAGER_TRIES: u32 = 5;
+    const TRY_EVERY: u32 = 16;
+
+    fn worth_trying(&mut self) -> bool {
+        self.misses += 1;
+        self.misses < Self::EAGER_TRIES || self.misses.is_multiple_of(Self::TRY_EVERY)
+    }
+}
+
+struct BatchBuilder<'a> {
+    stream: &'a Stream,
+    origin: &'a Origin,
+    known: &'a KnownSources,
+    path: &'a mut Vec<u8>,
+    batch: &'a mut Batch,
+    limit: usize,
+    receipt: Receipt,
+    rejects: Option<Box<RequestRejects>>,
+    /// The time of the batch's last entry, if that is a frame of this body.
+    last_time: Option<Stamp<'static>>,
+    backoff: FastPathBackoff,
+}
+
+impl Sink for BatchBuilder<'_> {
+    #[inline]
+    fn unit(
+        &mut self,
+        line: u64,
+        original: &[u8],
+        context: &Context,
+        outcome: Result<&Records, Reason>,
+    ) -> bool {
+        self.last_time = None;
+        match outcome.and_then(|records| {
+            records.device().map(|id| self.admit(id).map(|()| records)).transpose()
+        }) {
+            Ok(None) => self.receipt.filtered += 1,
+            Ok(Some(records)) => {
+                for record in records.iter() {
+                    let key =
+                        self.stream.route.template.write(record.source, record.time, self.path);
+                    self.batch.push(&Target { path: self.path, key }, Lines::FRAME, record.line);
+                    self.receipt.lines.frames += 1;
+                    self.last_time = Some(*record.time);
+                }
+            }
+            Err(reason) => self.reject(line, original, context, reason),
+        }
+        self.batch.size() <= self.limit
+    }
+
+    fn context_ends(&mut self, context: &Context) {
+        if self.rejects.is_some() {
+            Reason::ALL.iter().for_each(|&reason| self.keep_group(context, reason));
+        }
+    }
+
+    #[inline]
+    fn take_clean(&mut self, text: &mut &[u8]) -> u64 {
+        let route = &self.stream.route;
+        let worth_trying =
+            route.format.kind == Kind::Native && !text.is_empty() && self.backoff.worth_trying();
+        let Some(time) =
+            self.last_time.filter(|_| worth_trying && route.template.is_by_source_and_day())
+        else {
+            return 0;
+        };
+        let clock = Clock { rules: &route.format.rules, now_ms: self.origin.now_ms };
+        let Some(pattern) = DayPattern::after(&time, &clock, self.path) else { return 0 };
+        let mut taken = 0;
+        while let Some(clean) = pattern.take(text)
+            && self.admit(&clean.line[..clean.id_len]).is_ok()
+            && self.batch.push_sibling(clean.line, clean.id_len)
+        {
+            (*text, taken) = (clean.rest, taken + 1);
+            self.backoff.misses = 0;
+        }
+        self.receipt.lines.frames += taken;
+        taken
+    }
+}
+
+impl<'a> BatchBuilder<'a> {
+    fn new(
+        stream: &'a Stream,
+        origin: &'a Origin,
+        known: &'a KnownSources,
+        path: &'a mut Vec<u8>,
+        batch: &'a mut Batch,
+        limit: usize,
+    ) -> Self {
+        let (receipt, rejects, last_time, backoff) = Default::default();
+        Self { stream, origin, known, path, batch, limit, receipt, rejects, last_time, backoff }
+    }
+
+    #[inline]
+    fn admit(&self, id: &[u8]) -> Result<(), Reason> {
+        if !self.origin.grant.allows(id) {
+            return Err(Reason::Forbidden);
+        }
+        // An event's name or a web user is no meter.
+        let checked = self.stream.route.format.kind.shape() == Shape::Frames;
+        (!checked || self.known.contains(id)).then_some(()).ok_or(Reason::Unknown)
+    }
+
+    fn rejects(&mut self) -> &mut RequestRejects {
+        self.rejects.get_or_insert_with(|| {
+            let Origin { sender, grant, now_ms, .. } = self.origin;
+            let today =
+                Stamp::from_unix((now_ms / 1000) as i64, Zone::UTC).expect("the present").day();
+            let today = String::from_utf8_lossy(&today);
+            Box::new(RequestRejects {
+                last_id: Uuid::new_v4().as_u128(),
+                received: format_ms(*now_ms),
+                sender: sender.to_string(),
+                allowed: grant.patterns(),
+                path: reserved::rejects(&today, self.stream.instance.as_deref()).into(),
+                bytes: 0,
+                groups: vec![RejectGroup::default(); Reason::ALL.len()],
+            })
+        })
+    }
+
+    #[cold]
+    fn reject(&mut self, number: u64, original: &[u8], context: &Context, reason: Reason) {
+        let receipt = &mut self.receipt;
+        receipt.lines.rejects += 1;
+        receipt.by_reason.resize(Reason::ALL.len(), 0);
+        receipt.by_reason[reason as usize] += 1;
+        if receipt.errors.len() < MAX_ERRORS_NAMED {
+            receipt.errors.push((number, reason));
+            let excerpt = String::from_utf8_lossy(&original[..original.len().min(120)]).into();
+            let (sender, received_ms) = (self.origin.sender.clone(), self.origin.now_ms);
+            receipt.sample = Some(Box::new(RecentReject { received_ms, sender, reason, excerpt }));
+        }
+        if receipt.lines.rejects <= MAX_SINGLE_REJECTS && self.rejects().bytes < MAX_SINGLE_BYTES {
+            return self.keep(number, 1, original, context, reason);
+        }
+        let group = &mut self.rejects().groups[reason as usize];
+        match group.lines {
+            0 => group.first_line = number,
+            _ => group.text.push(b'\n'),
+        }
+        group.lines += 1;
+        text::flatten(original, &mut group.text);
+        if group.text.len() >= TOGETHER_BYTES {
+            self.keep_group(context, reason);
+        }
+    }
+
+    fn keep_group(&mut self, context: &Context, reason: Reason) {
+        let group = std::mem::take(&mut self.rejects().groups[reason as usize]);
+        if group.lines > 0 {
+            self.keep(group.first_line, group.lines, &group.text, context, reason);
+        }
+    }
+
+    fn keep(&mut self, line: u64, lines: u32, original: &[u8], context: &Context, reason: Reason) {
+        let shared = self.rejects.as_mut().expect("made for the first reject");
+        shared.last_id = shared.last_id.wrapping_add(1);
+        let mut json = Vec::with_capacity(512 + original.len());
+        Reject {
+            id: Uuid::from_u128(shared.last_id),
+            received: shared.received.as_str().into(),
+            stream: self.stream.route.name.as_str().into(),
+            sender: shared.sender.as_str().into(),
+            allowed: shared.allowed.as_slice().into(),
+            line,
+            lines,
+            code: reason.code().into(),
+            reason: reason.message().into(),
+            context: std::borrow::Cow::Borrowed(context),
+            original: Original::new(original),
+        }
+        .write(&mut json);
+        shared.bytes += json.len();
+        let target = Target { path: &shared.path, key: 0..shared.path.len() };
+        self.batch.push(&target, Lines { frames: 0, rejects: lines.into() }, &json);
+    }
+
+    fn finish(mut self, context: Context) -> Receipt {
+        self.context_ends(&context);
+        Receipt { header: context.header, ..self.receipt }
+    }
+}

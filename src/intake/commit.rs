@@ -1,0 +1,107 @@
+//! Group commit: one write to the log for all of a thread's requests that were ready together.
+//!
+//! The first request of a group wakes the committer, which thereby queues behind every connection
+//! that is already due. Nobody waits for a timer.
+
+use std::cell::{OnceCell, RefCell};
+use std::future::poll_fn;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::task::{Poll, Waker};
+
+use tokio::sync::Notify;
+
+use crate::journal::record::Batch;
+use crate::journal::{Class, Log, Refusal};
+use crate::sys::clock::now_ms;
+
+/// A group's buffer is given back if it has grown past this.
+const KEPT_BYTES: usize = 4 << 20;
+
+pub struct Committer {
+    log: Arc<Log>,
+    wait_for_sync: bool,
+    batch: RefCell<Batch>,
+    group: RefCell<Rc<CommitGroup>>,
+    staged: Notify,
+}
+
+#[derive(Default)]
+struct CommitGroup {
+    outcome: OnceCell<Result<(), Refusal>>,
+    waiting: RefCell<Vec<Waker>>,
+}
+
+impl CommitGroup {
+    fn finish(&self, outcome: Result<(), Refusal>) {
+        self.outcome.get_or_init(|| outcome);
+        self.waiting.take().into_iter().for_each(Waker::wake);
+    }
+}
+
+impl Committer {
+    pub fn start(log: Arc<Log>, wait_for_sync: bool) -> Rc<Self> {
+        let (batch, group, staged) = Default::default();
+        let committer = Rc::new(Self { log, wait_for_sync, batch, group, staged });
+        tokio::task::spawn_local(committer.clone().run());
+        committer
+    }
+
+    /// Lets `fill` add to the next write, and waits until that is kept or refused.
+    pub async fn commit<T>(&self, fill: impl FnOnce(&mut Batch) -> T) -> Result<T, Refusal> {
+        let (filled, added) = {
+            let mut batch = self.batch.borrow_mut();
+            let before = batch.size();
+            (fill(&mut batch), before..batch.size())
+        };
+        if added.is_empty() {
+            return Ok(filled);
+        }
+        if added.start == 0 {
+            self.staged.notify_one();
+        }
+        let group = self.group.borrow().clone();
+        let mut registered = false;
+        let outcome = poll_fn(|context| match group.outcome.get() {
+            Some(outcome) => Poll::Ready(outcome.clone()),
+            None => {
+                // A connection is one task, so its waker never changes.
+                if !std::mem::replace(&mut registered, true) {
+                    group.waiting.borrow_mut().push(context.waker().clone());
+                }
+                Poll::Pending
+            }
+        });
+        outcome.await.map(|()| filled)
+    }
+
+    /// Waits until the log is as durable up to `position` as a reply needs it to be.
+    pub async fn settle(&self, position: u64) {
+        if self.wait_for_sync {
+            let mut synced = self.log.synced();
+            synced.wait_for(|&synced| synced >= position).await.expect("this holds the log");
+        }
+    }
+
+    async fn run(self: Rc<Self>) {
+        loop {
+            self.staged.notified().await;
+            let group = self.group.take();
+            let mut batch = self.batch.borrow_mut();
+            match self.log.append(&mut batch, Class::Meter, now_ms()) {
+                Ok(position) if self.wait_for_sync => {
+                    let this = self.clone();
+                    tokio::task::spawn_local(async move {
+                        this.settle(position).await;
+                        group.finish(Ok(()));
+                    });
+                }
+                outcome => group.finish(outcome.map(drop)),
+            }
+            match batch.size() > KEPT_BYTES {
+                true => *batch = Batch::default(),
+                false => batch.clear(),
+            }
+        }
+    }
+}

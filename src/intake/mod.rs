@@ -1,0 +1,14 @@
+//! Takes a stream's bytes into the journal, as frames and rejects. Every input goes through it. It
+//! knows nothing of HTTP, of addresses or of stores.
+
+mod batch_builder;
+mod bulk;
+mod commit;
+mod receipt;
+mod stream;
+
+pub use self::batch_builder::Scratch;
+pub use self::bulk::BulkError;
+pub use self::commit::Committer;
+pub use self::receipt::{Receipt, RecentReject};
+pub use self::stream::{Origin, Stream};

@@ -1,0 +1,59 @@
+//! Opens a log and its checkpoint as an earlier run left them.
+
+use std::io;
+use std::sync::Arc;
+
+use tracing::{error, warn};
+
+use super::checkpoint::{Checkpoint, Destination};
+use super::log::Log;
+use super::quota::Quota;
+use super::segment::Segments;
+use crate::sys::disk;
+use crate::sys::mirrored::MirroredFile;
+
+pub fn read_checkpoint(files: &Segments) -> io::Result<(MirroredFile, Option<Checkpoint>)> {
+    MirroredFile::read(files.disk.clone(), &files.dir.join("checkpoint"))
+}
+
+/// A log as a run finds it, with where delivery stood.
+pub struct Recovered {
+    pub log: Arc<Log>,
+    pub mirror: MirroredFile,
+    pub checkpoint: Checkpoint,
+    /// Both copies of the checkpoint were damaged or missing.
+    pub checkpoint_lost: bool,
+}
+
+/// Opens or creates the log in `files`.
+pub fn recover(
+    files: Segments,
+    quota: Arc<Quota>,
+    destination: &Destination,
+) -> io::Result<Recovered> {
+    let (disk, dir) = (&files.disk, &files.dir);
+    disk.create_dirs(dir).map_err(disk::at(dir))?;
+    let (mut mirror, found) = read_checkpoint(&files)?;
+    // A log's first checkpoint is durable before it has any other file.
+    let checkpoint_lost = found.is_none()
+        && disk
+            .list(dir)
+            .map_err(disk::at(dir))?
+            .iter()
+            .any(|name| !name.starts_with("checkpoint."));
+    if checkpoint_lost {
+        error!(dir = %dir.display(), "both copies of the checkpoint are damaged or missing; delivering the whole log, which may repeat lines");
+    } else if let (Some(path), Some(_)) = (mirror.damaged.first(), &found) {
+        warn!(path = %path.display(), "a copy of the checkpoint is damaged; using the other");
+    }
+    let mut checkpoint = found.unwrap_or_default();
+    checkpoint.destination = destination.clone();
+    // A lost checkpoint stays lost until the lines that it had parked are set aside.
+    if !checkpoint_lost {
+        // This takes the reserve before any frame can fill the disk.
+        mirror.save(&checkpoint, checkpoint.spare_bytes())?;
+    }
+    dir.parent().map_or(Ok(()), |journal| disk.sync_dir(journal))?;
+    let log = Arc::new(Log::open(files, quota, checkpoint.furthest())?);
+    Ok(Recovered { log, mirror, checkpoint, checkpoint_lost })
+}

@@ -1,0 +1,28 @@
+//! The gateway's own files under a root. Their directories begin with `_`, which no id and no
+//! template may, and which Hadoop, Spark and Hive skip.
+
+pub const REJECTS_DIR: &str = "_rejected";
+
+/// `.<instance>`, or nothing for a gateway without one.
+fn infix(instance: Option<&str>) -> String {
+    instance.map_or(String::new(), |name| format!(".{name}"))
+}
+
+/// The rejects that one instance received on a day, `YYYYMMDD`.
+pub fn rejects(day: &str, instance: Option<&str>) -> String {
+    format!("{REJECTS_DIR}/{day}/rejected{}.jsonl", infix(instance))
+}
+
+pub fn is_rejects_name(name: &str) -> bool {
+    name.starts_with("rejected.") && name.ends_with(".jsonl")
+}
+
+/// The file beside `rejects_path` that says which of its lines have been replayed.
+pub fn replayed(rejects_path: &str) -> String {
+    rejects_path.replace("/rejected.", "/replayed.")
+}
+
+/// The marker that names the journal whose gateway may write an instance's files.
+pub fn owner(instance: Option<&str>) -> String {
+    format!("_metergate/owner{}.json", infix(instance))
+}

@@ -1,0 +1,185 @@
+//! Path templates, such as `{source}/{year}{month}{day}/raw.{instance}.dat`.
+
+use std::ops::Range;
+
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::frame::id;
+use crate::frame::time::Stamp;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Part {
+    Text(String),
+    Source,
+    Year,
+    Month,
+    Day,
+    Hour,
+    /// 000 to 999, by a hash of the source.
+    Bucket,
+    /// With the dot before it, if it has one: both vanish when there is no instance.
+    Instance {
+        dot: bool,
+    },
+}
+
+impl Part {
+    pub fn text(&self) -> Option<&str> {
+        if let Self::Text(text) = self { Some(text) } else { None }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Template {
+    /// The parts of each directory's name, and of the file's.
+    pub levels: Vec<Vec<Part>>,
+    /// All of them in a row, with the instance filled in.
+    flat: Vec<Part>,
+    by_source_and_day: bool,
+}
+
+/// What a stream's files hold.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shape {
+    Frames,
+    Events,
+    AccessLog,
+}
+
+impl Shape {
+    pub fn default_template(self) -> &'static str {
+        match self {
+            Self::Frames => "{source}/{year}{month}{day}/raw.{instance}.dat",
+            Self::Events => {
+                "{source}/year={year}/month={month}/day={day}/hour={hour}/events.{instance}.jsonl"
+            }
+            Self::AccessLog => "{source}/{year}{month}{day}/access.{instance}.log",
+        }
+    }
+}
+
+fn parse_level(mut text: &str) -> Result<Vec<Part>, String> {
+    let mut parts = Vec::new();
+    while !text.is_empty() {
+        let (literal, rest) =
+            text.split_once('{').map_or((text, None), |(literal, rest)| (literal, Some(rest)));
+        if !literal.bytes().all(|byte| id::is_plain(byte) || byte == b'=') {
+            return Err(format!("{literal:?} has more than letters, digits and . _ - ="));
+        }
+        let (name, rest) = rest
+            .map_or(Some(("", "")), |rest| {
+                rest.split_once('}').filter(|(name, _)| !name.is_empty())
+            })
+            .ok_or("a { is not closed")?;
+        let dot = name == "instance" && literal.ends_with('.');
+        let literal = &literal[..literal.len() - usize::from(dot)];
+        parts.extend((!literal.is_empty()).then(|| Part::Text(literal.into())));
+        parts.push(match name {
+            "" => break,
+            "source" => Part::Source,
+            "year" => Part::Year,
+            "month" => Part::Month,
+            "day" => Part::Day,
+            "hour" => Part::Hour,
+            "bucket" => Part::Bucket,
+            "instance" => Part::Instance { dot },
+            _ => {
+                return Err(format!(
+                    "{{{name}}} is none of source, year, month, day, hour, instance and bucket"
+                ));
+            }
+        });
+        text = rest;
+    }
+    Ok(parts)
+}
+
+impl Template {
+    pub fn new(text: &str, instance: Option<&str>) -> Result<Self, String> {
+        let levels = text.split('/').map(parse_level).collect::<Result<Vec<_>, _>>()?;
+        let is_instance = |part: &Part| matches!(part, Part::Instance { .. });
+        let mut flat: Vec<Part> = Vec::new();
+        for level in &levels {
+            let mut filled = level.iter().filter_map(|part| match part {
+                Part::Instance { dot } => instance
+                    .map(|name| Part::Text(format!("{}{name}", if *dot { "." } else { "" }))),
+                other => Some(other.clone()),
+            });
+            let first = filled
+                .next()
+                .filter(|first| !matches!(first, Part::Text(text) if text.starts_with(['.', '_'])));
+            let first = first.ok_or("a name in it would be empty, or begin with . or _")?;
+            if level.contains(&Part::Source) && level.iter().any(is_instance) {
+                return Err(
+                    "{source} and {instance} in one name could give two gateways one file".into()
+                );
+            }
+            let slash = (!flat.is_empty()).then(|| Part::Text("/".into()));
+            for part in slash.into_iter().chain([first]).chain(filled) {
+                match (flat.last_mut(), part) {
+                    (Some(Part::Text(before)), Part::Text(text)) => *before += &text,
+                    (_, part) => flat.push(part),
+                }
+            }
+        }
+        if instance.is_some() && !levels.iter().flatten().any(is_instance) {
+            return Err("it needs {instance}, or two gateways would write one file".into());
+        } else if flat.iter().filter(|part| **part == Part::Source).count() > 1 || text.len() > 200
+        {
+            return Err("it may have {source} once, and 200 characters".into());
+        }
+        let by_source_and_day = flat.contains(&Part::Source)
+            && !flat.contains(&Part::Hour)
+            && !flat.contains(&Part::Bucket);
+        Ok(Self { levels, flat, by_source_and_day })
+    }
+
+    pub fn has(&self, part: &Part) -> bool {
+        self.flat.contains(part)
+    }
+
+    /// Whether two frames of one day have paths that differ just where their ids are.
+    pub fn is_by_source_and_day(&self) -> bool {
+        self.by_source_and_day
+    }
+
+    /// Replaces `path`, and gives the part of it that picks the shard.
+    #[inline]
+    pub fn write(&self, source: &[u8], time: &Stamp, path: &mut Vec<u8>) -> Range<usize> {
+        path.clear();
+        let (day, mut key) = (time.day(), None);
+        for part in &self.flat {
+            match part {
+                Part::Text(text) => path.extend_from_slice(text.as_bytes()),
+                Part::Source => {
+                    let start = path.len();
+                    id::write_directory(source, path);
+                    key = Some(start..path.len());
+                }
+                Part::Year => path.extend_from_slice(&day[..4]),
+                Part::Month => path.extend_from_slice(&day[4..6]),
+                Part::Day => path.extend_from_slice(&day[6..]),
+                Part::Hour => path.extend_from_slice(&time.hour()),
+                Part::Bucket => path.extend_from_slice(&bucket(source)),
+                Part::Instance { .. } => unreachable!("filled in"),
+            }
+        }
+        key.unwrap_or(0..path.len())
+    }
+
+    /// Whether some path might fit both. It errs toward yes.
+    pub fn may_meet(&self, other: &Self) -> bool {
+        let text = |part: Option<&Part>| part.and_then(Part::text).unwrap_or("").to_owned();
+        let meet = |(a, b): (&Vec<Part>, &Vec<Part>)| {
+            let ([a0, b0], [a9, b9]) =
+                ([a, b].map(|l| text(l.first())), [a, b].map(|l| text(l.last())));
+            (a0.starts_with(&b0) || b0.starts_with(&a0)) && (a9.ends_with(&b9) || b9.ends_with(&a9))
+        };
+        self.levels.len() == other.levels.len() && self.levels.iter().zip(&other.levels).all(meet)
+    }
+}
+
+pub fn bucket(source: &[u8]) -> [u8; 3] {
+    let number = xxh3_64(source) % 1000;
+    [number / 100, number / 10 % 10, number % 10].map(|digit| b'0' + digit as u8)
+}

@@ -1,0 +1,78 @@
+//! How many events or log lines there are on each day, by a field.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::{Query, QueryError, QueryResult};
+use crate::format::LogLine;
+use crate::format::json::Pointers;
+use crate::frame::time::Date;
+use crate::layout::Shape;
+
+/// What can be told from a log line's request, beside its own fields.
+const OF_REQUEST: [&str; 3] = ["method", "path", "section"];
+
+#[derive(Serialize)]
+pub struct FieldCount {
+    pub day: Date,
+    /// Empty where a record lacks the field, or none was asked for.
+    pub value: String,
+    pub count: u64,
+}
+
+fn log_field<'a>(line: &'a str, name: &str) -> Option<&'a str> {
+    let hit = LogLine::parse(line.as_bytes())?;
+    if !OF_REQUEST.contains(&name) {
+        return hit.field(name);
+    }
+    let mut words = hit.field("request")?.split(' ');
+    let (method, path) = (words.next()?, words.next()?.split('?').next()?);
+    match name {
+        "method" => Some(method),
+        "path" => Some(path),
+        _ => path.split('/').nth(1),
+    }
+}
+
+impl Query<'_> {
+    /// `by` is a JSON pointer, or a log line's field.
+    pub fn counts(&self, by: Option<&str>) -> QueryResult<Vec<FieldCount>> {
+        let pointers =
+            by.filter(|_| self.shape() == Shape::Events).map(|by| Pointers::new(&[by.into()]));
+        let pointers =
+            pointers.transpose().map_err(|why| QueryError::Invalid(format!("by: {why}")))?;
+        let names = [&OF_REQUEST[..], &LogLine::FIELDS].concat();
+        if pointers.is_none() && by.is_some_and(|by| !names.contains(&by)) {
+            return Err(QueryError::Invalid(format!("by: expected one of {}", names.join(", "))));
+        }
+        let (mut counts, mut weight) = (BTreeMap::<_, u64>::new(), 0);
+        self.each(|record| {
+            let mut fields = Vec::new();
+            let value = match &pointers {
+                Some(pointers) => pointers
+                    .pick(&record.line, &mut fields)
+                    .ok()
+                    .and_then(|()| fields[0].as_deref())
+                    .map(String::from_utf8_lossy),
+                None => by.and_then(|by| log_field(&record.line, by)).map(Into::into),
+            };
+            let value = value.unwrap_or_default().into_owned();
+            let len = value.len();
+            let count = counts.entry((record.day, value)).or_insert_with(|| {
+                weight += len + 100;
+                0
+            });
+            *count += 1;
+            if weight > self.reader.memory_bytes / 4 {
+                Err(QueryError::TooMuch("the field has too many values"))
+            } else {
+                Ok(())
+            }
+        })?;
+        Ok(counts
+            .into_iter()
+            .map(|((day, value), count)| FieldCount { day, value, count })
+            .collect())
+    }
+}

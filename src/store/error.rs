@@ -1,0 +1,39 @@
+//! Why a store did not do something, and how much of the store that concerns.
+
+use std::io;
+
+/// What an error says something about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scope {
+    /// This file, as far as is known.
+    File,
+    /// The recorded length: the file was removed or replaced, and must be measured again.
+    Changed,
+    /// The whole store.
+    Store,
+    /// The files' owner, which is another journal.
+    Owner,
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct StoreError {
+    pub scope: Scope,
+    pub message: String,
+}
+
+pub type StoreResult<T> = Result<T, StoreError>;
+
+impl StoreError {
+    pub fn new(scope: Scope, message: impl Into<String>) -> Self {
+        Self { scope, message: message.into() }
+    }
+}
+
+impl From<io::Error> for StoreError {
+    fn from(error: io::Error) -> Self {
+        use io::ErrorKind::{ReadOnlyFilesystem, StorageFull};
+        let wide = matches!(error.kind(), StorageFull | ReadOnlyFilesystem);
+        Self::new(if wide { Scope::Store } else { Scope::File }, error.to_string())
+    }
+}

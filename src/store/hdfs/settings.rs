@@ -1,0 +1,35 @@
+//! The `[hdfs]` table of the config.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::Deserialize;
+
+#[derive(Clone, Debug, Deserialize, PartialEq)]
+#[serde(default, deny_unknown_fields)]
+pub struct HdfsSettings {
+    pub config_dir: Option<PathBuf>,
+    pub user: Option<String>,
+    pub kerberos_principal: Option<String>,
+    #[serde(deserialize_with = "crate::sys::setting::secret_path")]
+    pub kerberos_keytab: Option<PathBuf>,
+    #[serde(deserialize_with = "crate::sys::setting::positive_duration")]
+    pub timeout: Duration,
+    pub files_in_flight: std::num::NonZeroUsize,
+    /// 0 is no limit.
+    pub max_operations_per_second: u32,
+}
+
+impl Default for HdfsSettings {
+    fn default() -> Self {
+        Self {
+            config_dir: None,
+            user: None,
+            kerberos_principal: None,
+            kerberos_keytab: None,
+            timeout: Duration::from_secs(30),
+            files_in_flight: 512.try_into().expect("not zero"),
+            max_operations_per_second: 0,
+        }
+    }
+}

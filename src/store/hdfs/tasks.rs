@@ -1,0 +1,200 @@
+//! The store's traits on HDFS. Each call is a task on the current session.
+
+use std::panic::AssertUnwindSafe;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Instant;
+
+use bytes::Bytes;
+use crossbeam_channel::Sender;
+use futures_util::FutureExt;
+use parking_lot::Mutex;
+
+use super::budget::SharedLimits;
+use super::extend;
+use super::session::Session;
+use super::settings::HdfsSettings;
+use super::tail::Tails;
+use crate::store::{Archive, Capacity, Outcome, Scope, Store, StoreError, StoreResult, Task, Work};
+use crate::sys::disk::Modes;
+
+/// NameNode calls: lease and length; then read, create, add a block, sync, close twice, rename.
+/// A task pays for these at once, so that tasks finish one after another and do not crawl side by
+/// side. It pays for any further calls as it comes to them.
+const MEASURE_CALLS: u32 = 2;
+const EXTEND_CALLS: u32 = 7;
+/// A file in flight has a socket to a DataNode, and leaves one in the client's cache.
+const DESCRIPTORS_PER_FILE: usize = 2;
+
+pub struct Hdfs {
+    cluster: String,
+    root: String,
+    modes: Modes,
+    settings: HdfsSettings,
+    tails: Tails,
+    session: Mutex<Option<Arc<Session>>>,
+    budget: Arc<SharedLimits>,
+}
+
+impl Hdfs {
+    pub fn new(
+        cluster: &str,
+        root: &str,
+        modes: Modes,
+        settings: HdfsSettings,
+        scratch: &Path,
+    ) -> Self {
+        Self {
+            cluster: cluster.to_owned(),
+            root: root.to_owned(),
+            modes,
+            budget: Arc::new(SharedLimits::new(settings.max_operations_per_second)),
+            settings,
+            tails: Tails::new(scratch.join("tails")),
+            session: Mutex::new(None),
+        }
+    }
+
+    fn session(&self) -> StoreResult<Arc<Session>> {
+        let mut slot = self.session.lock();
+        match &*slot {
+            Some(session) if !session.is_spent() => Ok(session.clone()),
+            _ => {
+                let budget = self.budget.clone();
+                let session = Session::new(&self.cluster, self.modes, &self.settings, budget)?;
+                Ok(slot.insert(session).clone())
+            }
+        }
+    }
+
+    /// Runs `work` on `path` once the rate allows, and hands `done` its result, even after a panic.
+    fn spawn<T, F>(
+        &self,
+        path: &str,
+        calls: u32,
+        work: impl FnOnce(Arc<Session>, String) -> F,
+        done: impl FnOnce(StoreResult<T>) + Send + 'static,
+    ) where
+        T: Send,
+        F: Future<Output = StoreResult<T>> + Send + 'static,
+    {
+        let session = match self.session() {
+            Ok(session) => session,
+            Err(error) => return done(Err(error)),
+        };
+        let path = format!("{}/{path}", self.root);
+        let work = work(session.clone(), path.clone());
+        session.clone().spawn(async move {
+            let work = AssertUnwindSafe(async {
+                session.find_active_namenode(&path).await;
+                session.budget.admit(calls).await;
+                work.await
+            });
+            done(work.catch_unwind().await.unwrap_or_else(|_| {
+                session.taint();
+                Err(StoreError::new(Scope::File, "the HDFS client panicked"))
+            }));
+        });
+    }
+
+    fn wait_for<T, F>(
+        &self,
+        path: &str,
+        calls: u32,
+        work: impl FnOnce(Arc<Session>, String) -> F,
+    ) -> StoreResult<T>
+    where
+        T: Send + 'static,
+        F: Future<Output = StoreResult<T>> + Send + 'static,
+    {
+        let (sender, receiver) = crossbeam_channel::bounded(1);
+        self.spawn(path, calls, work, move |result| drop(sender.send(result)));
+        receiver.recv().expect("a task holds its session's runtime until it is done")
+    }
+}
+
+impl Store for Hdfs {
+    fn start(&self, tasks: Vec<Task>, outcomes: &Sender<Vec<Outcome>>) {
+        for Task { path, work, .. } in tasks {
+            let (outcomes, name, began) = (outcomes.clone(), path.clone(), Instant::now());
+            let done = move |length| drop(outcomes.send(vec![Outcome::new(name, length, began)]));
+            match work {
+                Work::Measure => self.spawn(&path, MEASURE_CALLS, extend::measure, done),
+                Work::Extend(extension) => {
+                    let tail = self.tails.of(&path);
+                    let work = |session, path| extend::extend(session, path, extension, tail);
+                    self.spawn(&path, EXTEND_CALLS, work, done);
+                }
+            }
+        }
+    }
+
+    /// An extension is durable by the time it succeeds.
+    fn sync(&self) -> StoreResult<()> {
+        Ok(())
+    }
+
+    fn get(&self, path: &str) -> StoreResult<Option<Bytes>> {
+        self.wait_for(path, 1, async |session: Arc<Session>, path: String| {
+            let Some(file) = session.open(&path).await? else { return Ok(None) };
+            session.read(&file, 0..file.file_length() as u64).await.map(Some)
+        })
+    }
+
+    fn put(&self, path: &str, bytes: Bytes, replace: bool) -> StoreResult<()> {
+        self.wait_for(path, EXTEND_CALLS, move |session, path| {
+            extend::put(session, path, bytes, replace)
+        })
+    }
+
+    fn capacity(&self) -> Capacity {
+        let by_descriptors = crate::sys::descriptors::for_stores() / DESCRIPTORS_PER_FILE;
+        // Under a cap, no more than two seconds' worth waits, so that none looks stuck.
+        let by_rate = match self.settings.max_operations_per_second {
+            0 => usize::MAX,
+            rate => (2 * u64::from(rate) / u64::from(EXTEND_CALLS)) as usize,
+        };
+        let files = self.settings.files_in_flight.get().min(by_descriptors).min(by_rate);
+        Capacity {
+            files: files.max(2),
+            bytes: 32 << 20,
+            checks_lengths: false,
+            answers_at_once: false,
+        }
+    }
+}
+
+impl Archive for Hdfs {
+    fn list(&self, dir: &str) -> StoreResult<Vec<String>> {
+        self.wait_for(dir, 1, async |session: Arc<Session>, dir: String| {
+            let (listing, mut names) = (session.client.list_status_iter(&dir, false), Vec::new());
+            while let Some(Some(status)) =
+                session.optional("list", async { listing.next().await.transpose() }).await?
+            {
+                // Listing a file gives the file itself.
+                let name = status
+                    .path
+                    .strip_prefix(dir.trim_end_matches('/'))
+                    .and_then(|rest| rest.strip_prefix('/'));
+                names.extend(name.map(String::from));
+            }
+            Ok(names)
+        })
+    }
+
+    fn read(&self, path: &str, offset: u64, len: usize) -> StoreResult<Bytes> {
+        let once = move |session: Arc<Session>, path: String| async move {
+            let Some(file) = session.open(&path).await? else { return Ok(Bytes::new()) };
+            let end = (file.file_length() as u64).min(offset + len as u64);
+            session.read(&file, offset.min(end)..end).await
+        };
+        // The blocks of a file that was replaced meanwhile are gone. The new one has the same bytes.
+        self.wait_for(path, 1, once).or_else(|_| self.wait_for(path, 1, once))
+    }
+
+    fn remove(&self, path: &str) -> StoreResult<()> {
+        self.wait_for(path, 1, async |session: Arc<Session>, path: String| {
+            session.call("delete", session.client.delete(&path, false)).await.map(drop)
+        })
+    }
+}

@@ -1,0 +1,20 @@
+//! Keeps resident memory near what is in use. glibc's allocator otherwise holds each thread's past
+//! peak for that thread, and those add up. Its controls are the only unsafe calls in the project.
+
+/// Has free memory go back to the system, from now on.
+pub fn keep_lean() {
+    #[cfg(target_env = "gnu")]
+    #[allow(unsafe_code)]
+    {
+        // SAFETY: neither call takes a pointer, and glibc locks its arenas for both.
+        unsafe { libc::mallopt(libc::M_MMAP_THRESHOLD, 256 << 10) };
+        unsafe { libc::mallopt(libc::M_TRIM_THRESHOLD, 8 << 20) };
+        crate::sys::watchdog::spawn("memory", || {
+            loop {
+                std::thread::sleep(std::time::Duration::from_secs(10));
+                // SAFETY: as above.
+                unsafe { libc::malloc_trim(0) };
+            }
+        });
+    }
+}

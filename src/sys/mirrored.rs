@@ -1,0 +1,128 @@
+//! A value kept in two files, so that neither a crash nor damage to one file loses it.
+//!
+//! The copies are overwritten in place, one after the other, and never shrink: the space they hold
+//! is what lets delivery record its progress on a full disk. At every moment one copy is whole.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crc32c::crc32c;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::sys::disk::{self, Disk, Open};
+
+const MAGIC: &[u8; 3] = b"MGT";
+const VERSION: u8 = 1;
+/// Magic and version, checksum of the rest, generation, length of the value.
+const HEADER_BYTES: usize = 4 + 4 + 8 + 4;
+
+pub struct MirroredFile {
+    disk: Arc<dyn Disk>,
+    /// In the order of the next write. The second is the one known to be whole.
+    paths: [PathBuf; 2],
+    generation: u64,
+    /// The newest copy as it was found.
+    found: Option<Vec<u8>>,
+    /// The directory entries of both copies are durable.
+    listed: bool,
+    /// The copies that exist and fail their checksum.
+    pub damaged: Vec<PathBuf>,
+}
+
+impl MirroredFile {
+    /// Reads the newest whole copy, and changes nothing.
+    pub fn read<T: DeserializeOwned>(
+        disk: Arc<dyn Disk>,
+        stem: &Path,
+    ) -> io::Result<(Self, Option<T>)> {
+        let paths = ["a", "b"].map(|copy| stem.with_extension(copy));
+        let mut mirror = Self {
+            disk,
+            paths: paths.clone(),
+            generation: 0,
+            found: None,
+            listed: false,
+            damaged: Vec::new(),
+        };
+        for (index, path) in paths.iter().enumerate() {
+            let bytes = disk::optional(mirror.disk.read(path)).map_err(disk::at(path))?;
+            match bytes.as_deref().map(decode) {
+                None => {}
+                Some(None) => mirror.damaged.push(path.clone()),
+                Some(Some((_, copy))) if copy[3] != VERSION => {
+                    let message = format!("format version {} needs a newer metergate", copy[3]);
+                    return Err(disk::at(path)(io::Error::other(message)));
+                }
+                Some(Some((generation, copy))) if generation > mirror.generation => {
+                    mirror.paths = [paths[1 - index].clone(), path.clone()];
+                    (mirror.generation, mirror.found) = (generation, Some(copy.to_vec()));
+                }
+                Some(Some(_)) => {}
+            }
+        }
+        let value = mirror.found.as_ref().map(|copy| postcard::from_bytes(&copy[HEADER_BYTES..]));
+        let value = value.transpose().map_err(io::Error::other).map_err(disk::at(stem))?;
+        Ok((mirror, value))
+    }
+
+    /// Saves `value` in both copies, and tries to keep `spare_bytes` of room after it. It is an
+    /// error if a copy's whole file cannot have that size.
+    pub fn save(&mut self, value: &impl Serialize, spare_bytes: u64) -> io::Result<()> {
+        // What was read may be in the page cache alone. Writing the same bytes cannot tear it.
+        if let Some(found) = &self.found {
+            self.write(&self.paths[1], found, 0)?;
+            self.found = None;
+        }
+        self.generation += 1;
+        let mut bytes =
+            postcard::to_extend(value, vec![0; HEADER_BYTES]).map_err(io::Error::other)?;
+        let len = (bytes.len() - HEADER_BYTES) as u32;
+        bytes[..3].copy_from_slice(MAGIC);
+        bytes[3] = VERSION;
+        bytes[8..16].copy_from_slice(&self.generation.to_le_bytes());
+        bytes[16..20].copy_from_slice(&len.to_le_bytes());
+        let crc = checksum(&bytes);
+        bytes[4..8].copy_from_slice(&crc.to_le_bytes());
+        for _ in 0..2 {
+            self.write(&self.paths[0], &bytes, spare_bytes)?;
+            self.paths.swap(0, 1);
+        }
+        if !self.listed {
+            let dir = self.paths[0].parent().expect("a copy is in a directory");
+            self.disk.sync_dir(dir).map_err(disk::at(dir))?;
+            self.listed = true;
+        }
+        Ok(())
+    }
+
+    fn write(&self, path: &Path, bytes: &[u8], spare_bytes: u64) -> io::Result<()> {
+        let write = || {
+            let file = self.disk.open(path, Open::Create)?;
+            file.write_at(bytes, 0)?;
+            let (size, wanted) = (file.size()?, bytes.len() as u64 + spare_bytes);
+            if size < wanted {
+                // Once the room is there, a value that has grown may eat into it.
+                let grown = file.write_at(&vec![0; (wanted - size) as usize], size);
+                if size < spare_bytes {
+                    grown?;
+                }
+            }
+            file.sync()
+        };
+        write().map_err(disk::at(path))
+    }
+}
+
+fn checksum(copy: &[u8]) -> u32 {
+    crc32c::crc32c_append(crc32c(&copy[..4]), &copy[8..])
+}
+
+/// The generation, and the copy without its spare room.
+fn decode(file: &[u8]) -> Option<(u64, &[u8])> {
+    let len = u32::from_le_bytes(*file.get(16..)?.first_chunk()?) as usize;
+    let copy = file.get(..HEADER_BYTES + len)?;
+    let whole = copy.starts_with(MAGIC) && copy[4..8] == checksum(copy).to_le_bytes();
+    whole.then_some((u64::from_le_bytes(*copy[8..].first_chunk()?), copy))
+}
