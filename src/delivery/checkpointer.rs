@@ -50,7 +50,7 @@ impl Checkpointer {
         self.finished_pieces.push(piece);
     }
 
-    /// Has the next save remove the pieces that were written and never entered in the checkpoint.
+    /// Makes the next save remove pieces that were written but never entered in the checkpoint.
     pub fn tidy_after_save(&mut self) {
         (self.stray_pieces, self.unsaved) = (true, true);
     }

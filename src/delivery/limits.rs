@@ -6,7 +6,7 @@ use std::time::Duration;
 pub struct RoundLimits {
     pub round_bytes: usize,
     pub round_files: usize,
-    /// With more stuck files than this, it is the store that is failing, and rounds wait.
+    /// With more stuck files than this, the whole store counts as failing, and rounds wait.
     pub parked_files: usize,
     /// How long a round waits with no task finishing before it parks those that are left.
     pub patience: Duration,

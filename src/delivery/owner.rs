@@ -16,7 +16,7 @@ use crate::store::{Scope, Store, StoreError, StoreResult};
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Owner {
     pub journal: Uuid,
-    /// For people: where to look for the owner.
+    /// The host and directory tell an operator where to find the owner.
     pub host: String,
     pub journal_dir: PathBuf,
     #[serde(flatten)]
@@ -33,7 +33,7 @@ impl Owner {
         reserved::owner(self.destination.instance.as_deref())
     }
 
-    /// Succeeds if the files are ours, making them so if they are nobody's.
+    /// Succeeds if this journal owns the files, and claims them first if they have no owner.
     pub fn claim(&self, store: &dyn Store) -> StoreResult<()> {
         if !self.owns(store)? {
             store.put(
@@ -41,7 +41,7 @@ impl Owner {
                 self.marker(),
                 self.read(store)?.is_some_and(|o| self.follows(&o)),
             )?;
-            // Of two that claim at once, the marker names one.
+            // If two gateways claim at once, only one marker survives, so it is read back.
             if !self.owns(store)? {
                 return Err(StoreError::new(
                     Scope::Store,
@@ -52,7 +52,8 @@ impl Owner {
         Ok(())
     }
 
-    /// Whether the marker names us. It is an error if it names somebody whom we may not follow.
+    /// Whether the marker names this journal and destination. It is an error if it names an owner
+    /// that we may not take over from (see `follows`).
     pub fn owns(&self, store: &dyn Store) -> StoreResult<bool> {
         let message = match self.read(store)? {
             None => return Ok(false),

@@ -239,7 +239,8 @@ impl ParkedFiles {
         }
     }
 
-    /// Takes the first piece off a file that now has `length` bytes, and gives its count of lines.
+    /// Removes the first piece from the queue of a file that now has `length` bytes, and returns
+    /// the piece's line counts.
     fn pop_piece(
         &mut self,
         path: &Arc<str>,

@@ -1,8 +1,15 @@
 //! The batches of files that could not be written, kept beside the log so that it can be freed.
 //!
-//! A piece is a file that holds the target's path, LF, and lines. The checkpoint says how much of
-//! it counts, so parking takes effect atomically with the checkpoint. A piece only grows, and so an
-//! attempt in doubt has always written a prefix of it.
+//! - The checkpoint says how much of a piece counts, so parking takes effect atomically with the
+//!   checkpoint.
+//! - A piece only grows, so whatever an interrupted attempt wrote to the store is a prefix of it.
+//!
+//! A piece is the file `parked/<id>`, which holds the target's path, LF, and lines. The checkpoint
+//! holds the length and CRC-32C of those lines.
+//!
+//! A piece is written and synced before the checkpoint names it, and takes further batches until it
+//! reaches `PIECE_BYTES`. Once delivered, it is removed after a checkpoint without it is saved. A
+//! piece that fails its checksum is moved to `damaged/`.
 
 use std::io;
 use std::path::PathBuf;
@@ -27,8 +34,8 @@ impl PieceFiles {
         Self { files: files.clone(), dir: files.dir.join("parked") }
     }
 
-    /// Clears out the pieces that `checkpoint` does not know: a crash left them, unless the
-    /// checkpoint that knew them is lost.
+    /// Removes the pieces that `checkpoint` does not list, which a crash left behind. If the
+    /// checkpoint was lost, they may hold undelivered lines and are set aside instead.
     pub fn tidy(&self, checkpoint: &Checkpoint, checkpoint_lost: bool) -> io::Result<()> {
         let known: hashbrown::HashSet<u64> = checkpoint.pieces().map(|piece| piece.id).collect();
         let names = disk::optional(self.files.disk.list(&self.dir)).map_err(disk::at(&self.dir))?;
@@ -43,7 +50,8 @@ impl PieceFiles {
         self.dir.join(id.to_string())
     }
 
-    /// Adds `lines` to a piece of `target`, durably but for a new piece's directory entry.
+    /// Adds `lines` to a piece of `target` and syncs it. A new piece's directory entry is durable
+    /// only after [`Self::sync`].
     pub fn append(&self, target: &str, piece: &mut Piece, lines: &[u8]) -> io::Result<()> {
         let path = self.path(piece.id);
         let write = || {

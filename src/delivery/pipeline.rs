@@ -12,7 +12,8 @@ use crate::journal::Journal;
 pub struct Pipeline {
     pub journal: Journal,
     pub shards: Shards,
-    /// Those of the config's roots first, then any that an earlier config left with lines pending.
+    /// The workers for the config's roots, then those for earlier roots that still have lines
+    /// pending.
     pub workers: Vec<DeliveryWorker>,
 }
 

@@ -83,7 +83,7 @@ pub struct Report {
     pub checkpoint: Mark,
     /// Everything before this position is in its file.
     pub stored_through: u64,
-    /// Since this run began.
+    /// The lines delivered since this run began.
     pub stored: Lines,
     /// Lines that damage to the journal has cost since this run began.
     pub lost: u64,

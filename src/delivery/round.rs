@@ -30,7 +30,8 @@ pub struct FileBatch {
     pub state: FileState,
 }
 
-/// A family's number and a key of 4 to 16 bytes, which its length and its two ends determine.
+/// A hash key made of a family's number and a key of 4 to 16 bytes. A family is a set of paths that
+/// differ only in their key. The key's length and its two ends identify it exactly.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct ShortKey(u64, u64, u32);
 
@@ -63,10 +64,10 @@ pub struct Round {
     /// How many stretches of damage it stepped over.
     pub damage: u64,
     index: HashTable<u32>,
-    /// What changes with each entry, packed apart from `files` while the round is being read.
+    /// The fields that each entry updates, packed apart from `files` while the round is being read.
     filling: Vec<(Chain, Lines)>,
     families: HashMap<Vec<u8>, u32>,
-    /// Finds most files without spelling their path or following a pointer.
+    /// A cache that finds most files without building their path or following a pointer.
     siblings: HashMap<ShortKey, u32>,
     path: Vec<u8>,
     hasher: DefaultHashBuilder,
@@ -124,7 +125,8 @@ impl Round {
             (file.chain, file.lines) = filled;
         }
         (round.families, round.siblings) = Default::default();
-        // In the order in which they were made, a file system finds its inodes side by side.
+        // Every round writes files in the same order, and so in the order of their creation, in
+        // which the file system has their inodes side by side.
         round.order = (0..round.files.len() as u32).collect();
         round.order.sort_by_cached_key(|&slot| round.files[slot as usize].key_digest);
         Ok(round)
@@ -133,7 +135,7 @@ impl Round {
     /// Adds a record's entries to their batches, and gives the size of the largest of those.
     fn sort(&mut self, payload: &[u8]) -> usize {
         let (mut current, mut family, mut largest) = (None, None, 0);
-        // Finding all before copying any lets the CPU wait for several cache misses at once.
+        // Looking up every batch before copying lets the CPU overlap the cache misses.
         let mut found = Vec::with_capacity(payload.len() / 24);
         for entry in Entries(payload) {
             match (entry.address, &mut family) {
@@ -159,7 +161,7 @@ impl Round {
         largest
     }
 
-    /// Numbers the paths that differ only in their key.
+    /// The number of `target`'s family: all the paths that differ from it only in their key.
     fn family_number(&mut self, target: &Target) -> u32 {
         let around =
             [&target.path[..target.key.start], &[0], &target.path[target.key.end..]].concat();

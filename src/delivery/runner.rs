@@ -48,7 +48,7 @@ pub struct RoundRunner {
     parked: ParkedFiles,
     /// The round after the checkpoint, until the checkpoint moves past it.
     round: Option<Round>,
-    /// Kept for its memory, and for the lengths that it left the files with.
+    /// The previous round, kept so that the next can reuse its memory and its files' new lengths.
     last_round: Option<Round>,
     /// A plan could not be saved, perhaps on a full disk. Until some room is freed, a round is one
     /// record, whose plan fits the room that the checkpoint keeps in reserve.
@@ -136,7 +136,8 @@ impl RoundRunner {
         };
         self.owner.claim(&*self.store).map_err(widen)?;
         if !self.claimed {
-            // A local store is told of write-back errors only from its first sync on.
+            // `syncfs` reports write-back errors only from the store's first sync on, so one sync
+            // must come before any write.
             self.store.sync()?;
             self.claimed = true;
         }

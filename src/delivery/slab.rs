@@ -8,7 +8,7 @@ const MAX_CHUNK_BYTES: usize = 2048;
 /// A chunk begins with the start and end of the one before.
 const LINK_BYTES: usize = 8;
 
-/// Address space, of which only what is written takes memory.
+/// The address space to map. Only the pages that are written take memory.
 const MAPPED_BYTES: usize = 192 << 20;
 
 pub struct Slab {
@@ -25,7 +25,8 @@ impl Default for Slab {
 
 fn map(bytes: usize) -> MmapMut {
     let map = MmapMut::map_anon(bytes).expect("the system has memory");
-    // Thousands of batches grow at once, on more small pages than the TLB holds. It is only advice.
+    // Thousands of batches grow at once, on more small pages than the TLB holds. Huge pages are
+    // only a hint, so an error is ignored.
     let _ = map.advise(Advice::HugePage);
     map
 }
@@ -87,7 +88,8 @@ impl Slab {
         self.used
     }
 
-    /// Forgets every chain, and returns to the system what the last round was far from needing.
+    /// Forgets every chain. If the last round used under a quarter of the memory touched so far,
+    /// that memory goes back to the system.
     pub fn reset(&mut self) {
         self.touched = self.touched.max(self.used);
         if self.used < self.touched / 4 {

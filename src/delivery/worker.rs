@@ -1,4 +1,5 @@
-//! One destination at work: the threads that sync its log and run its runner, and their schedule.
+//! The worker for one destination: a thread that syncs its log, a thread that drives its
+//! `RoundRunner`, and their schedule.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -15,7 +16,7 @@ use crate::journal::{Destination, Item, Log};
 use crate::store::Archive;
 use crate::sys::watchdog;
 
-/// Leaves the sync itself the other half of the 200 ms that a power cut may lose.
+/// The wait before a sync. A power cut may lose 200 ms, and the sync itself gets the other half.
 const SYNC_DELAY: Duration = Duration::from_millis(100);
 /// How often a worker with something pending looks at its backlog and its parked files.
 const POLL: Duration = Duration::from_millis(100);
@@ -32,7 +33,7 @@ const MAX_SYNC_RETRY_DELAY: Duration = Duration::from_secs(1);
 #[derive(Clone, Copy)]
 pub struct Schedule {
     pub flush_interval: Duration,
-    /// Replies wait for the sync, so it begins at once.
+    /// Set when replies wait for the sync, which then begins without `SYNC_DELAY`.
     pub sync_at_once: bool,
 }
 
@@ -92,11 +93,11 @@ impl DeliveryWorker {
         self.flush_while(hopeful).await
     }
 
-    /// `go_on` is told how long ago a task last succeeded.
+    /// Flushes for as long as `go_on` agrees. It is passed the time since a task last succeeded.
     async fn flush_while(&self, go_on: impl Fn(Duration) -> bool) -> Result<(), FlushError> {
         let target = self.log.end().position;
         let mut reports = self.progress.report.subscribe();
-        // A full channel is a request that has yet to be seen, and stands for this one too.
+        // If the channel is full, an earlier request is still waiting and serves for this one too.
         let _ = self.hurry.try_send(());
         let (mut done, mut since) = (self.progress.tasks_done.load(Relaxed), Instant::now());
         while reports.borrow_and_update().stored_through < target {
@@ -112,7 +113,8 @@ impl DeliveryWorker {
     }
 
     pub fn status(&self) -> DeliveryStatus {
-        // In this order, what is stored was also taken.
+        // The report is read before the log, so that every line counted as stored is also counted
+        // as taken.
         let report = self.progress.report.borrow().clone();
         let (end, taken) = self.log.taken();
         let mut reader = self.log.read(report.checkpoint.position..end.position);

@@ -30,7 +30,7 @@ pub trait Writers: Send {
     /// The outcomes that are ready, after waiting at most `wait` for the first.
     fn receive(&mut self, wait: Duration) -> Vec<Outcome>;
 
-    /// The clock by which `receive` waits, and so the runner's only one.
+    /// The clock that `receive` waits by. The runner must use no other.
     fn now(&self) -> Instant {
         Instant::now()
     }

@@ -52,7 +52,8 @@ pub fn read(line: &[u8], clock: &Clock, records: &mut Records) -> Result<(), Rea
     let hit = LogLine::parse(line).ok_or(Reason::LogLine)?;
     let time = Stamp::parse(hit.time.as_bytes(), clock.rules)?;
     clock.check(&time)?;
-    // An id begins with a letter or digit. `0::1` is even the same address as `::1`.
+    // An id must begin with a letter or digit, so `0` is put in front of any other. For an IPv6
+    // host that changes nothing: `0::1` is the same address as `::1`.
     let padded = (!hit.who.starts_with(char::is_alphanumeric)).then(|| format!("0{}", hit.who));
     let source = id::parse(padded.as_deref().unwrap_or(hit.who).as_bytes())?;
     records.whole(source, &time, hit.line.as_bytes());

@@ -5,7 +5,8 @@ use super::mapping::{Fields, Mapping};
 use crate::frame::native::field;
 use crate::frame::{Reason, text};
 
-/// In the order in which they are believed: a decimal comma or a space may be inside a field.
+/// The separators in order of preference. Comma and space come late, because a field may contain a
+/// decimal comma or a space.
 const SEPARATORS: [u8; 5] = [b'\t', b';', b',', b'|', b' '];
 /// How far down a header is looked for.
 const TITLE_LINES: usize = 100;
@@ -69,7 +70,7 @@ impl Table {
         let mut cells = Vec::new();
         let likeliest = top().min_by_key(|line| {
             split(line, mapping.separator.unwrap_or_else(|| guess_separator(line)), &mut cells);
-            // A title has spaces too.
+            // A title has spaces too, so lines with another separator are preferred.
             std::cmp::Reverse((guess_separator(line) != b' ', width(&cells)))
         });
         context.header = known.clone().or(likeliest.map(Self::remembered));
@@ -101,7 +102,8 @@ impl Table {
         })
     }
 
-    /// Not trimmed: a first tab stands for a column with no name.
+    /// The header as a `Context` keeps it. It is not trimmed, because a leading tab stands for a
+    /// column with no name.
     pub fn remembered(header: &[u8]) -> String {
         String::from_utf8_lossy(header).trim_start_matches('\u{feff}').into()
     }

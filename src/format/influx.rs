@@ -12,7 +12,7 @@ use crate::frame::value::Value;
 use crate::frame::{Frame, Reason, id, text};
 
 thread_local! {
-    /// The id and the rest of the source's name, so that a line allocates nothing.
+    /// Buffers for the id and the rest of the source's name, so that a line allocates nothing.
     static NAMES: RefCell<[Vec<u8>; 2]> = RefCell::default();
 }
 

@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 use super::mapping::Fields;
 use crate::frame::{Reason, text};
 
-/// A value, or what is left of a line on which none begins.
+/// One JSON value, or the rest of a line on which no valid value begins.
 pub struct Unit<'a> {
     pub line: u64,
     pub text: &'a [u8],
@@ -23,7 +23,8 @@ pub struct Units<'a> {
     body: &'a [u8],
     at: usize,
     line: u64,
-    /// After a torn value, each must end on its line. Looking further every time would be quadratic.
+    /// Once a torn value is seen, each later value must end on its own line, and this is that
+    /// line's end. Searching the rest of the body every time would be quadratic.
     line_end: Option<usize>,
 }
 
@@ -86,8 +87,9 @@ impl<'a> Iterator for Units<'a> {
     }
 }
 
-/// A broken object up to its closing brace, so that a `NaN` in it spares its neighbours. A line
-/// that begins with a brace is another object, and so this one is torn.
+/// Finds the end of an invalid object by its closing brace, so that a `NaN` in it does not cost the
+/// objects around it. If a line begins with a brace first, that is another object and this one is
+/// torn, so the result is `None`.
 fn balanced(text: &[u8]) -> Option<&[u8]> {
     let (mut depth, mut quoted, mut escaped) = (0, false, false);
     text.first().filter(|&&byte| byte == b'{')?;
@@ -115,7 +117,7 @@ pub struct Pointers {
 
 #[derive(Default)]
 struct PointerNode {
-    /// The pointer that ends here.
+    /// The index of the pointer that ends at this node.
     place: Option<usize>,
     children: Vec<(String, PointerNode)>,
 }

@@ -11,7 +11,7 @@ use crate::frame::{Frame, Reason, id, text};
 /// What a record has at each of a mapping's `fields`.
 pub type Fields<'a> = Vec<Option<Cow<'a, [u8]>>>;
 
-/// Each role is a place in `fields`.
+/// Says which field plays each role. `id`, `time` and the other roles are indexes into `fields`.
 pub struct Mapping {
     pub fields: Vec<String>,
     pub id: Option<usize>,
@@ -20,7 +20,7 @@ pub struct Mapping {
     flag: Option<usize>,
     require: Option<usize>,
     filter: Option<usize>,
-    /// With what each adds to the id.
+    /// Each value's index in `fields`, and the suffix that it adds to the id.
     pub values: Vec<(usize, String)>,
     pub separator: Option<u8>,
     settings: StreamSettings,
@@ -103,7 +103,7 @@ impl Mapping {
         let (id, mut buffer) = (self.source(get(self.id), context)?, Vec::new());
         let time = self.stamp(get(self.date), get(self.time), clock, &mut buffer)?;
         let flag = get(self.flag).unwrap_or_default();
-        // Stored lines are opened in spreadsheets as they are.
+        // People open stored files in spreadsheets, so a flag must not look like a formula.
         let formula = matches!(flag, [b'=' | b'+' | b'-' | b'@', _, ..]);
         if formula
             || flag.len() > id::MAX_BYTES
@@ -198,7 +198,7 @@ impl Mapping {
         let format = self.settings.time_format.as_deref();
         if self.settings.hour_ending {
             let hour = text::trim(time).strip_suffix(b":00").unwrap_or(time);
-            // A spreadsheet may have made it 1.0.
+            // A spreadsheet may have turned the hour `1` into `1.0`.
             let hour = str::from_utf8(hour).ok().and_then(|hour| hour.parse::<f32>().ok());
             let hour = hour.filter(|hour| hour.fract() == 0.0).ok_or(Reason::Hour)? as u8;
             let date = date.ok_or(Reason::NoTime)?;
@@ -221,7 +221,8 @@ impl Mapping {
         }
     }
 
-    /// A comma may also group thousands. Where semicolons separate, it is decimal.
+    /// Parses a value, and rejects one such as `1,234` whose mark may group thousands. By default,
+    /// a comma is taken as decimal where semicolons separate the fields.
     fn value<'a>(&self, field: &'a [u8], separator: Option<u8>) -> Result<Value<'a>, Reason> {
         let could_group = |mark: u8| {
             let digits = field.strip_prefix(b"-").or(field.strip_prefix(b"+")).unwrap_or(field);
@@ -241,7 +242,7 @@ impl Mapping {
     }
 }
 
-/// A key that a format would ignore is more likely a mistake than a wish.
+/// Checks the settings. A key that the format would ignore is refused as a likely mistake.
 fn check(settings: &StreamSettings) -> Result<(), String> {
     let kind = settings.kind();
     let mapped = matches!(kind, Kind::Delimited | Kind::Json | Kind::Query);

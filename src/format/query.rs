@@ -6,7 +6,7 @@ use super::url::parameter;
 pub fn pick<'a>(mapping: &Mapping, query: &'a [u8], fields: &mut Fields<'a>) {
     fields.clear();
     fields.extend(mapping.fields.iter().map(|name| parameter(query, name)));
-    // Between date and time, it can only be a form's space.
+    // A `+` between the date and the time can only be a form-encoded space.
     if let Some(time) = mapping
         .time
         .and_then(|place| fields[place].as_mut())

@@ -39,7 +39,7 @@ impl Records {
         self.items.push((source, start..self.text.len(), frame.time.whole_seconds()));
     }
 
-    /// `line` as it came, but on one line.
+    /// Stores `line` as it came, except that its line breaks are removed.
     pub fn whole(&mut self, source: &str, time: &Stamp, line: &[u8]) {
         let (start, middle) = (self.text.len(), self.text.len() + source.len());
         self.text.extend_from_slice(source.as_bytes());

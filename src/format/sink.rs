@@ -6,7 +6,8 @@ use crate::frame::reject::Context;
 
 /// Takes each unit of a body: a line, or a JSON value. A unit is stored whole or not at all.
 pub trait Sink {
-    /// No records means that the unit is left out on purpose. Returning `false` ends the reading.
+    /// Takes one unit. Empty `Records` mean that it was filtered out on purpose. Returning `false`
+    /// ends the reading.
     fn unit(
         &mut self,
         line: u64,

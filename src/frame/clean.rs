@@ -8,7 +8,7 @@ use super::value::number_len;
 /// A line with a longer value goes to the general reader, which checks the length of lines.
 const MAX_VALUE_BYTES: usize = 64;
 
-/// The parts of a timestamp that the lines of a body mostly share, known to be believable.
+/// The date and offset that most lines of a body share, already checked against the clock limits.
 pub struct DayPattern {
     /// `,YYYY-MM-DDT`
     date: [u8; 12],
@@ -19,13 +19,14 @@ pub struct DayPattern {
 pub struct CleanLine<'a> {
     /// Without its line end.
     pub line: &'a [u8],
-    /// The id needs no escaping.
+    /// The length of the id, which needs no escaping in a path.
     pub id_len: usize,
     pub rest: &'a [u8],
 }
 
 impl DayPattern {
-    /// `None` if some time of that day would be a clock fault.
+    /// The pattern for the day of `time`; `None` if any time of that day would fail the clock
+    /// check.
     pub fn after(time: &Stamp, clock: &Clock, scratch: &mut Vec<u8>) -> Option<Self> {
         let last = time.last_second_of_day();
         clock.check(&last).ok()?;

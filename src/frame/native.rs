@@ -24,7 +24,8 @@ pub fn parse<'a>(line: &'a [u8], clock: &Clock) -> Result<Frame<'a>, Reason> {
     Ok(Frame { id, time, value: Value::parse(value)? })
 }
 
-/// No id holds a separator, so the first one decides. A tab before another one is padding.
+/// Finds the line's separator. No id contains one, so the first decides, except that a tab before a
+/// comma or semicolon is padding.
 fn separator(line: &[u8]) -> Option<u8> {
     let first = &line[line.iter().position(|byte| matches!(byte, b',' | b';' | b'\t'))?..];
     match trim_start(first) {
@@ -55,7 +56,7 @@ pub fn field(text: &[u8], separator: u8) -> (&[u8], Option<&[u8]>) {
     plain
 }
 
-/// Inside quotes, a quote is doubled.
+/// Finds the closing quote, skipping doubled quotes, which stand for a literal one.
 fn closing_quote(text: &[u8], quote: u8, mut at: usize) -> Option<usize> {
     loop {
         at += text[at..].iter().position(|&byte| byte == quote)?;

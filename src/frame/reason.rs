@@ -2,7 +2,7 @@
 
 macro_rules! reasons {
     ($($name:ident $code:literal $message:literal,)*) => {
-        /// A closed set, so that it can label a metric.
+        /// The reasons are a fixed set, so that they can be a metric's labels.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub enum Reason { $($name),* }
 

@@ -49,7 +49,7 @@ impl Checkpoint {
         self.plan.as_ref().map_or(self.at, |plan| plan.end)
     }
 
-    /// The room to keep after it, so that a full disk can drain.
+    /// The spare room to keep in the checkpoint's files, so that a plan fits even on a full disk.
     pub fn spare_bytes(&self) -> u64 {
         if self.plan.is_none() { RESERVE_BYTES } else { 0 }
     }
@@ -83,7 +83,7 @@ pub struct Piece {
     pub bytes: u64,
     pub crc: u32,
     pub lines: Lines,
-    /// The start of the oldest round that it has lines from.
+    /// The log position at the start of the oldest round that gave this piece lines.
     pub position: u64,
     pub since_ms: u64,
 }

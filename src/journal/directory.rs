@@ -56,7 +56,7 @@ impl Journal {
         Ok(Self { id, dir: dir.to_owned(), disk, quota, _lock: lock })
     }
 
-    /// The logs of `wanted`, then every other that has something pending. The rest are removed.
+    /// Opens the logs of `wanted`, then every other log with pending lines. The rest are removed.
     pub fn recover_logs(&self, wanted: &[Destination]) -> io::Result<Vec<Recovered>> {
         let open = |files, destination| recover(files, self.quota.clone(), &destination);
         let logs =

@@ -2,9 +2,16 @@
 //!
 //! - A batch is in the log whole or, if refused, not at all.
 //! - Delivery sees only what is synced, so a power cut cannot take back what a file already has.
-//! - A failed sync proves nothing about the page cache: the bytes are written again before the
-//!   next. The same goes for the open segments of an earlier run.
+//! - After a failed sync, the page cache may hold bytes that will never reach the disk, so they are
+//!   written again before the next sync. So are the open segments of an earlier run.
 //! - Positions and line numbers only grow, across runs too.
+//!
+//! The log is a series of segment files, each a sequence of checksummed records. A position is a
+//! byte offset in the whole series. docs/formats.md has the layout.
+//!
+//! `append` writes to the newest segment, and starts another when that one is full. `sync` makes
+//! the writes durable and seals the finished segments. Delivery then reads the records, and calls
+//! `free` to remove the segments behind its checkpoint.
 
 use std::io;
 use std::ops::Range;
@@ -22,7 +29,7 @@ use super::segment::{Segment, Segments};
 use crate::sys::disk::{self, File, Open};
 
 const MAX_SEGMENT_BYTES: u64 = 32 << 20;
-/// With less room than this, the log does not claim to be able to keep a frame.
+/// With less room than this, the log reports that it would refuse a frame.
 const READY_BYTES: u64 = 256;
 
 /// A place between two records.
@@ -55,7 +62,8 @@ struct Head {
     segments: Vec<Segment>,
     /// The last segment's file, while it takes writes.
     file: Option<Arc<dyn File>>,
-    /// The files written since the last sync: a write-back error is told to their descriptors.
+    /// The files written since the last sync. They stay open, because the kernel reports a
+    /// write-back error to these descriptors.
     unsynced: Vec<(u64, Arc<dyn File>)>,
     end: Mark,
     synced: Mark,
@@ -151,7 +159,8 @@ impl Log {
         let offset = segment.end - segment.start;
         if let Err(error) = file.write_at(batch.stamp(head.end.line, now_ms), offset) {
             if file.truncate(offset).is_err() {
-                // The next segment's start cuts off what is left of this write.
+                // The next write starts a new segment, whose start position hides the bytes that
+                // this failed write left behind.
                 head.file = None;
             }
             return Err(error);
@@ -183,7 +192,8 @@ impl Log {
         let written = std::mem::take(&mut head.unsynced);
         let open: Vec<_> = head.segments.iter().filter(|s| !s.sealed).copied().collect();
         let active = head.file.as_ref().and(head.segments.last()).map(|segment| segment.start);
-        // A segment that begins at the end is empty, and the next write takes it up again.
+        // A segment that starts at the log's end is empty. It stays open for the next write to
+        // reuse.
         let finished = open.iter().map(|segment| segment.start);
         let finished = finished.filter(|&start| Some(start) != active && start < end.position);
         drop(head);
@@ -203,7 +213,7 @@ impl Log {
         drop(head);
         self.synced.send_replace(end.position);
         for start in finished {
-            // A segment that stays open costs only a rewrite at the next start.
+            // A failure to seal is harmless: the segment is only rewritten at the next start.
             if self.files.seal(start).is_ok() {
                 let mut head = self.head.lock();
                 head.segments.iter_mut().filter(|s| s.start == start).for_each(|s| s.sealed = true);
@@ -270,7 +280,7 @@ impl Log {
         self.head.lock().end
     }
 
-    /// The end, and the lines that this run appended before it.
+    /// The end of the log, and the lines that this run has appended up to there.
     pub fn taken(&self) -> (Mark, Lines) {
         let head = self.head.lock();
         (head.end, head.taken)
@@ -282,8 +292,8 @@ impl Log {
         if !self.quota.has_room(Class::Meter, READY_BYTES) {
             return Some(Refusal::Full);
         }
-        // A balancer sends nothing to a gateway that is not ready, so no frame would find out
-        // that the disk has room again.
+        // A load balancer sends nothing to a gateway that is not ready, so no append would discover
+        // that the disk has room again. A probe file tests that instead.
         let probe = self.files.dir.join("probe");
         let (failure, refusing) = (head.sync_failure.clone(), head.refusing.clone());
         drop(head);

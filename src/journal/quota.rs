@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Class {
     Meter,
-    /// A large body. Its sender can try again, so it leaves the last of the room to meters.
+    /// A large body. Its sender can retry, so it is refused early to leave room for meters.
     Bulk,
 }
 

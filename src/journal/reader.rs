@@ -1,4 +1,4 @@
-//! Reads records in order, stepping over whatever is not one.
+//! Reads records in order, stepping over torn and damaged bytes.
 
 use std::io;
 use std::ops::Range;
@@ -13,7 +13,7 @@ const READ_BYTES: usize = 256 << 10;
 
 pub enum Item<'a> {
     Record(Header, &'a [u8]),
-    /// A record that its segment ends in the middle of: a write that a crash interrupted.
+    /// A record cut short by the end of its segment, because a crash interrupted the write.
     Torn,
     /// Log positions that fail their checksum.
     Damage(Range<u64>),
@@ -21,7 +21,7 @@ pub enum Item<'a> {
 
 pub struct Reader {
     files: Segments,
-    /// What is left to read, last first.
+    /// The segments still to be read, in reverse order.
     segments: Vec<Segment>,
     file: Option<Box<dyn File>>,
     position: u64,
@@ -112,7 +112,7 @@ impl Reader {
         Ok(end)
     }
 
-    /// `range` lies in the current segment.
+    /// The bytes at the log positions `range`, which must lie in the current segment.
     fn bytes(&mut self, range: Range<u64>) -> io::Result<&[u8]> {
         if range.start < self.buffered.start || range.end > self.buffered.end {
             let segment = self.segments.last().expect("a segment was entered");

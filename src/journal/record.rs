@@ -52,7 +52,7 @@ pub struct Target<'a> {
 /// How an entry names its file.
 pub enum Address<'a> {
     Whole(Target<'a>),
-    /// As the entry before.
+    /// The same file as the previous entry.
     Same,
     /// The record's last whole target, with this in place of its key.
     Sibling(&'a [u8]),
@@ -104,16 +104,18 @@ pub struct Batch {
     lines: Lines,
     /// Where the unfinished record begins, and the batch's lines before it.
     open: Option<(usize, u64)>,
-    /// The unfinished record's size, were every path spelled out. The plan of a round spells them.
+    /// The size that the unfinished record would have with every path written in full, as a round's
+    /// plan writes them.
     weight: usize,
-    /// Where in `bytes` its last whole path lies, before and after the key; and the last key.
+    /// The ranges of `bytes` that hold the last whole path's text before and after its key. `key`
+    /// is the range of the latest key.
     around_key: Option<[Range<usize>; 2]>,
     key: Range<usize>,
     one_record: bool,
 }
 
 impl Batch {
-    /// A batch of which even a crash cannot leave a part.
+    /// A batch that is written as one record, so that even a crash keeps all of it or none.
     pub fn one_record() -> Self {
         Self { one_record: true, ..Self::default() }
     }
@@ -149,8 +151,8 @@ impl Batch {
         self.count(lines, path.len() + bytes.len());
     }
 
-    /// Adds a frame and CRLF for the last entry's path with the first `key_len` bytes of `line` as
-    /// its key. Adds nothing, and says so, if a record must begin first.
+    /// Adds `line` and CRLF as a frame. Its path is the last entry's, with the first `key_len`
+    /// bytes of `line` as the key. Returns `false` and adds nothing if no record is open.
     #[inline]
     pub fn push_sibling(&mut self, line: &[u8], key_len: usize) -> bool {
         let Some([before, after]) = &self.around_key else { return false };
@@ -184,7 +186,8 @@ impl Batch {
         self.bytes.push(number as u8);
     }
 
-    /// Does the costly part of a header, so that it happens outside the log's lock.
+    /// Fills in the header's lengths and payload checksum. This is separate from `stamp` so that
+    /// the costly checksum is computed outside the log's lock.
     pub(super) fn close_record(&mut self) {
         let Some((start, lines_before)) = self.open.take() else { return };
         (self.weight, self.around_key) = (0, None);

@@ -16,7 +16,7 @@ pub fn read_checkpoint(files: &Segments) -> io::Result<(MirroredFile, Option<Che
     MirroredFile::read(files.disk.clone(), &files.dir.join("checkpoint"))
 }
 
-/// A log as a run finds it, with where delivery stood.
+/// A log opened at start-up, with the checkpoint from which delivery resumes.
 pub struct Recovered {
     pub log: Arc<Log>,
     pub mirror: MirroredFile,
@@ -34,7 +34,8 @@ pub fn recover(
     let (disk, dir) = (&files.disk, &files.dir);
     disk.create_dirs(dir).map_err(disk::at(dir))?;
     let (mut mirror, found) = read_checkpoint(&files)?;
-    // A log's first checkpoint is durable before it has any other file.
+    // A log's first checkpoint is durable before any other file is made, so other files without a
+    // checkpoint mean that it was lost.
     let checkpoint_lost = found.is_none()
         && disk
             .list(dir)
@@ -48,9 +49,10 @@ pub fn recover(
     }
     let mut checkpoint = found.unwrap_or_default();
     checkpoint.destination = destination.clone();
-    // A lost checkpoint stays lost until the lines that it had parked are set aside.
+    // A lost checkpoint is not replaced until its parked lines are set aside. Otherwise, after a
+    // crash, the next start would delete their files as strays.
     if !checkpoint_lost {
-        // This takes the reserve before any frame can fill the disk.
+        // Saving now reserves the checkpoint's spare room before frames can fill the disk.
         mirror.save(&checkpoint, checkpoint.spare_bytes())?;
     }
     dir.parent().map_or(Ok(()), |journal| disk.sync_dir(journal))?;

@@ -33,7 +33,8 @@ impl Segments {
         self.dir.join(format!("{start:016x}.{}", if sealed { SEALED } else { OPEN }))
     }
 
-    /// Where to keep bytes that failed their checksum: beside the log, which may be removed.
+    /// The path for bytes that failed their checksum. It is outside the log's directory, because
+    /// that directory may be removed.
     pub fn damaged(&self, name: &str) -> io::Result<PathBuf> {
         let dir = self.dir.with_file_name(DAMAGED);
         self.disk.create_dirs(&dir).map_err(disk::at(&dir))?;
@@ -77,7 +78,7 @@ impl Segments {
         self.disk.rename(&self.path(start, false), &self.path(start, true))
     }
 
-    /// Tries the two names in the order of the rename, so that a concurrent one cannot hide both.
+    /// Tries `.open` before `.log`, so that a concurrent seal cannot make both attempts miss.
     fn either<T>(
         &self,
         start: u64,

@@ -14,12 +14,12 @@ pub struct Survey {
     /// `None` if both copies are damaged.
     pub checkpoint: Option<Checkpoint>,
     pub damaged_copies: Vec<PathBuf>,
-    /// In the log and parked.
+    /// The undelivered lines, both in the log and parked.
     pub pending: Lines,
     pub bytes: u64,
     pub oldest_ms: Option<u64>,
     pub newest_ms: Option<u64>,
-    /// A segment, and offsets in it.
+    /// Each damaged range, as a segment's path and byte offsets in that file.
     pub damage: Vec<(PathBuf, Range<u64>)>,
     pub torn_records: u64,
 }

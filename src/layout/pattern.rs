@@ -35,7 +35,8 @@ pub fn path_regex(template: &Template, capture: Option<&Part>) -> String {
     format!("/{}$", template.levels.iter().map(level).collect::<Vec<_>>().join("/"))
 }
 
-/// Finds at least the template's files. It begins with a slash, and follows the root.
+/// A glob that matches all of the template's files, and perhaps others. It begins with a slash, to
+/// be appended to the root.
 pub fn glob(template: &Template) -> String {
     let mut glob = String::new();
     for level in &template.levels {
@@ -51,9 +52,9 @@ pub fn glob(template: &Template) -> String {
 
 /// The names that one level of a template can have.
 pub enum NamePattern {
-    /// There is only one, so the directory need not be listed.
+    /// The level has only one possible name, so the directory need not be listed.
     Fixed(String),
-    /// With the part that each group of the expression stands for.
+    /// An expression for the names, and the template part that each of its groups captures.
     Open(Regex, Vec<Part>),
 }
 

@@ -32,7 +32,7 @@ impl Root {
         }
     }
 
-    /// Always with a scheme, or Hadoop would look on its default file system.
+    /// The root as a URL. It always has a scheme, or Hadoop would look on its default file system.
     pub fn url(&self) -> String {
         match self {
             Self::Local(dir) => format!("file://{}", dir.display()),
@@ -40,7 +40,8 @@ impl Root {
         }
     }
 
-    /// Extending a file on HDFS costs the same for one frame as for thousands, so more gather.
+    /// HDFS gets a longer interval, because extending a file there costs the same for one frame as
+    /// for thousands.
     pub fn default_flush_interval(&self) -> Duration {
         Duration::from_secs(if self.local_dir().is_some() { 1 } else { 10 })
     }

@@ -17,7 +17,8 @@ pub enum Part {
     Hour,
     /// 000 to 999, by a hash of the source.
     Bucket,
-    /// With the dot before it, if it has one: both vanish when there is no instance.
+    /// The instance's name. `dot` says that a dot precedes it; both are left out if there is no
+    /// instance.
     Instance {
         dot: bool,
     },
@@ -33,7 +34,7 @@ impl Part {
 pub struct Template {
     /// The parts of each directory's name, and of the file's.
     pub levels: Vec<Vec<Part>>,
-    /// All of them in a row, with the instance filled in.
+    /// The parts of all levels in one list, with the instance filled in.
     flat: Vec<Part>,
     by_source_and_day: bool,
 }
@@ -138,7 +139,7 @@ impl Template {
         self.flat.contains(part)
     }
 
-    /// Whether two frames of one day have paths that differ just where their ids are.
+    /// Whether the paths of two frames from the same day differ only in the source's id.
     pub fn is_by_source_and_day(&self) -> bool {
         self.by_source_and_day
     }
@@ -167,7 +168,7 @@ impl Template {
         key.unwrap_or(0..path.len())
     }
 
-    /// Whether some path might fit both. It errs toward yes.
+    /// Whether some path might fit both templates. When in doubt, it returns `true`.
     pub fn may_meet(&self, other: &Self) -> bool {
         let text = |part: Option<&Part>| part.and_then(Part::text).unwrap_or("").to_owned();
         let meet = |(a, b): (&Vec<Part>, &Vec<Part>)| {

@@ -2,16 +2,17 @@
 
 use std::io;
 
-/// What an error says something about.
+/// How much of the store an error affects.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Scope {
     /// This file, as far as is known.
     File,
-    /// The recorded length: the file was removed or replaced, and must be measured again.
+    /// The file was removed or replaced, so its recorded length is stale and must be measured
+    /// again.
     Changed,
     /// The whole store.
     Store,
-    /// The files' owner, which is another journal.
+    /// Another journal owns the files.
     Owner,
 }
 

@@ -47,7 +47,7 @@ impl Local {
         let from = length.saturating_sub(1);
         let old = file.read(from, (size - from) as usize)?;
         let (before, found) = old.split_at((length - from) as usize);
-        // What is found is written again too: it may be in the page cache alone.
+        // Bytes already past `length` are rewritten too, as they may be only in the page cache.
         let bytes = reconcile(before.first().copied(), found, &extension.lines);
         if let Err(error) = file.write_at(&bytes, length) {
             // The next attempt mends a torn line anyway, but a full disk may delay it for long.
@@ -66,7 +66,8 @@ impl Local {
     }
 }
 
-/// Takes back the unfinished line of a write of `bytes` at `length`, but nothing below `keep`.
+/// After a failed write of `bytes` at `length`, truncates the unfinished last line. The file is
+/// never cut below `keep` bytes.
 fn cut_torn_line(file: &dyn File, length: u64, bytes: &[u8], keep: u64) -> io::Result<()> {
     let written = &bytes[..bytes.len().min(file.size()?.saturating_sub(length) as usize)];
     let whole = memchr::memrchr(b'\n', written).map_or(0, |at| at + 1);
@@ -77,7 +78,7 @@ impl Store for Local {
     fn start(&self, tasks: Vec<Task>, outcomes: &Sender<Vec<Outcome>>) {
         let mut yield_budget = YieldBudget::every(16);
         let finish = |task: Task| {
-            // Large batches mean a backlog, which is the more urgent.
+            // A large batch means a backlog, which is more urgent than yielding to replies.
             if !matches!(&task.work, Work::Extend(extension) if extension.lines.len() > 1024) {
                 yield_budget.step();
             }
@@ -99,7 +100,8 @@ impl Store for Local {
 
     fn put(&self, path: &str, bytes: Bytes, replace: bool) -> StoreResult<()> {
         let path = self.root.join(path);
-        // Rivals write different bytes, while a second attempt takes up what a crash left.
+        // The name is a hash of the contents, so competing writers use different files, while a
+        // retry reuses the file that a crash left.
         let temporary = path.with_file_name(format!(".{:016x}.tmp", xxh3_64(&bytes)));
         self.create(&temporary)?;
         let placed = self.disk.write_synced(&temporary, &bytes).and_then(|()| match replace {

@@ -30,7 +30,7 @@ pub fn reconcile(before: Option<u8>, found: &[u8], lines: &Bytes) -> Bytes {
     answer.into()
 }
 
-/// What keeps our first line from fusing with a last line that another program left unfinished.
+/// The line end to add so that our first line does not join another program's unfinished line.
 fn line_end(last: Option<u8>) -> &'static [u8] {
     match last {
         None | Some(b'\n') => b"",
@@ -39,7 +39,8 @@ fn line_end(last: Option<u8>) -> &'static [u8] {
     }
 }
 
-/// A power cut can leave zeros where data was on its way.
+/// Whether `found` is a prefix of `whole`. A zero matches any byte, because a power cut can leave
+/// zeros in place of unsynced data.
 fn continues(found: &[u8], whole: &[u8]) -> bool {
     found.len() <= whole.len() && found.iter().zip(whole).all(|(&a, &b)| a == b || a == 0)
 }

@@ -28,7 +28,7 @@ pub struct Extension {
 }
 
 impl Extension {
-    /// A file that has grown by this much more than the batch is another file.
+    /// A file that has grown by more than the batch plus this much is taken to be a different file.
     const MAX_FOUND_BYTES: u64 = 32 << 20;
 
     /// Whether a file of `size` bytes can be the one that was measured.

@@ -19,7 +19,7 @@ pub trait Store: Send + Sync {
     fn capacity(&self) -> Capacity;
 }
 
-/// A store that can also be looked through.
+/// A store whose files can also be listed, read and removed.
 pub trait Archive: Store {
     /// The names in a directory, in no order; none if it is missing. `""` is the root.
     fn list(&self, dir: &str) -> StoreResult<Vec<String>>;
@@ -57,7 +57,8 @@ pub fn each_line<E: From<StoreError>>(
 pub struct Capacity {
     pub files: usize,
     pub bytes: usize,
-    /// An extension finds out all that measuring would, so a length may be carried over.
+    /// Appending checks the file's length anyway, so the next round can reuse that length without a
+    /// `stat`.
     pub checks_lengths: bool,
     /// No network is in the way, so start-up can afford to wait for an answer.
     pub answers_at_once: bool,

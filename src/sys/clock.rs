@@ -6,7 +6,7 @@ pub fn now_ms() -> u64 {
     SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as u64)
 }
 
-/// An instant of the gateway's own, in UTC to the millisecond.
+/// Formats one of the gateway's own timestamps, in UTC to the millisecond.
 pub fn format_ms(unix_ms: u64) -> String {
     humantime::format_rfc3339_millis(UNIX_EPOCH + Duration::from_millis(unix_ms)).to_string()
 }

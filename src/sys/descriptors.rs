@@ -2,14 +2,14 @@
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-/// For journal, listeners, runtimes, writers and the admin listener's connections.
+/// The descriptors kept for the journal, listeners, runtimes, writers and admin connections.
 const RESERVED: usize = 64;
 const MAX_FOR_STORES: usize = 2048;
 
 /// Raises the soft limit to the hard one.
 pub fn raise_limit() {
     let maximum = getrlimit(Resource::Nofile).maximum;
-    // Failing leaves the old limit, which the shares below respect.
+    // If this fails, the old limit stays, and the shares below are computed from that.
     let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
 }
 

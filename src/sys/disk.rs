@@ -88,7 +88,8 @@ impl Modes {
 /// The operating system's file system.
 pub struct OsDisk {
     modes: Modes,
-    /// `syncfs` reports the write-back errors since its descriptor was opened, so one stays open.
+    /// `syncfs` reports only the write-back errors since its descriptor was opened, so one
+    /// descriptor stays open between syncs.
     tree: Mutex<Option<fs::File>>,
 }
 
@@ -110,7 +111,8 @@ impl Disk for OsDisk {
         let mut open = |flags: OFlags| {
             options.custom_flags((flags | OFlags::NONBLOCK).bits() as i32).open(path)
         };
-        // Reading a last byte would otherwise cost an inode update. Only the owner may ask for this.
+        // Without `O_NOATIME`, reading a file's last byte would cost an inode update. Only the
+        // file's owner may use the flag.
         let file = match open(OFlags::NOATIME) {
             Err(error) if Errno::from_io_error(&error) == Some(Errno::PERM) => {
                 open(OFlags::empty())?
@@ -142,7 +144,7 @@ impl Disk for OsDisk {
 
     fn rename_new(&self, from: &Path, to: &Path) -> io::Result<()> {
         match rustix::fs::renameat_with(CWD, from, CWD, to, RenameFlags::NOREPLACE) {
-            // NFS has no such rename.
+            // NFS does not support `RENAME_NOREPLACE`, but a hard link also fails on a taken name.
             Err(Errno::INVAL | Errno::NOSYS) => {
                 fs::hard_link(from, to).and_then(|()| fs::remove_file(from))
             }

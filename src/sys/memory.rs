@@ -1,7 +1,7 @@
 //! Keeps resident memory near what is in use. glibc's allocator otherwise holds each thread's past
 //! peak for that thread, and those add up. Its controls are the only unsafe calls in the project.
 
-/// Has free memory go back to the system, from now on.
+/// Makes the allocator return free memory to the system from now on.
 pub fn keep_lean() {
     #[cfg(target_env = "gnu")]
     #[allow(unsafe_code)]

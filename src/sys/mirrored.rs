@@ -1,7 +1,16 @@
 //! A value kept in two files, so that neither a crash nor damage to one file loses it.
 //!
-//! The copies are overwritten in place, one after the other, and never shrink: the space they hold
-//! is what lets delivery record its progress on a full disk. At every moment one copy is whole.
+//! - At every moment one copy is whole, because the copies are overwritten in place, one after the
+//!   other.
+//! - A copy never shrinks. The space that it holds lets delivery record its progress on a full
+//!   disk.
+//!
+//! The copies are `<stem>.a` and `<stem>.b`. Each holds `MGT` and a version byte, a CRC-32C (4
+//! bytes), a generation (8), the value's length (4), the value in postcard, and any spare room.
+//!
+//! `read` picks the whole copy with the highest generation. The first `save` writes that copy again
+//! to make it durable. Every `save` then writes and syncs both copies with the next generation,
+//! leaving the one that is known to be whole until last.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -20,10 +29,11 @@ const HEADER_BYTES: usize = 4 + 4 + 8 + 4;
 
 pub struct MirroredFile {
     disk: Arc<dyn Disk>,
-    /// In the order of the next write. The second is the one known to be whole.
+    /// The copies, in the order in which the next save writes them. The second is known to be
+    /// whole.
     paths: [PathBuf; 2],
     generation: u64,
-    /// The newest copy as it was found.
+    /// The bytes of the newest copy as `read` found them, until the first save makes them durable.
     found: Option<Vec<u8>>,
     /// The directory entries of both copies are durable.
     listed: bool,
@@ -70,7 +80,8 @@ impl MirroredFile {
     /// Saves `value` in both copies, and tries to keep `spare_bytes` of room after it. It is an
     /// error if a copy's whole file cannot have that size.
     pub fn save(&mut self, value: &impl Serialize, spare_bytes: u64) -> io::Result<()> {
-        // What was read may be in the page cache alone. Writing the same bytes cannot tear it.
+        // The copy that was read may exist only in the page cache, so it is made durable before the
+        // other is overwritten. Writing the same bytes again cannot tear it.
         if let Some(found) = &self.found {
             self.write(&self.paths[1], found, 0)?;
             self.found = None;
@@ -103,7 +114,8 @@ impl MirroredFile {
             file.write_at(bytes, 0)?;
             let (size, wanted) = (file.size()?, bytes.len() as u64 + spare_bytes);
             if size < wanted {
-                // Once the room is there, a value that has grown may eat into it.
+                // Failing to grow is an error only while the file is smaller than `spare_bytes`.
+                // After that, a value that has grown may use up the spare room.
                 let grown = file.write_at(&vec![0; (wanted - size) as usize], size);
                 if size < spare_bytes {
                     grown?;

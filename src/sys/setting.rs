@@ -93,7 +93,8 @@ pub fn size<'de, D: Deserializer<'de>, const MIN: u64, const MAX: u64>(
     })
 }
 
-/// Permissions as `chmod` takes them. A number would be decimal, so they are in quotes.
+/// Reads octal permissions as `chmod` takes them. They are quoted, because a bare TOML number would
+/// be decimal.
 pub fn mode<'de, D: Deserializer<'de>, const OWNER: u32>(input: D) -> Result<u32, D::Error> {
     let mode = toml::Value::deserialize(input)?
         .as_str()
@@ -103,7 +104,8 @@ pub fn mode<'de, D: Deserializer<'de>, const OWNER: u32>(input: D) -> Result<u32
     })
 }
 
-/// `credential:NAME` is the copy that systemd made for the service, or outside it the original.
+/// Resolves `credential:NAME` to the copy that systemd made for the service or, outside systemd, to
+/// the original file.
 pub fn parse_secret_path(text: &str) -> Result<PathBuf, Infallible> {
     Ok(match (text.strip_prefix("credential:"), std::env::var_os("CREDENTIALS_DIRECTORY")) {
         (Some(name), Some(dir)) => Path::new(&dir).join(format!("metergate_{name}")),

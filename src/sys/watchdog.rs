@@ -1,4 +1,5 @@
-//! Threads without which the gateway must not go on.
+//! Watches the threads that the gateway cannot work without: a panic in one ends the process, and a
+//! missed heartbeat marks it as stalled.
 
 use std::cell::OnceCell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -51,17 +52,17 @@ fn set_due(due: Option<Instant>) {
     HEARTBEAT.with(|heartbeat| *heartbeat.get_or_init(enrol).due.lock() = due);
 }
 
-/// This thread is at work, and will beat again or rest within `time`.
+/// Marks this thread as busy. It must call `beat` or `idle` within `time`, or it counts as stalled.
 pub fn beat(time: Duration) {
     set_due(Some(Instant::now() + time));
 }
 
-/// This thread waits for work, for however long.
+/// Marks this thread as waiting for work, which it may do for any length of time.
 pub fn idle() {
     set_due(None);
 }
 
-/// The name of a thread that has not kept its word.
+/// The name of a thread that has missed its heartbeat deadline, if there is one.
 pub fn stalled() -> Option<String> {
     let late =
         |heartbeat: &Arc<Heartbeat>| heartbeat.due.lock().is_some_and(|due| due < Instant::now());

@@ -1,12 +1,14 @@
-//! Lets a reply go first where delivery and ingest share a core. The scheduler would otherwise keep
-//! a request waiting for the rest of a writer's time slice, which is milliseconds.
+//! Makes delivery yield the CPU now and then, so that replies go first on a core shared with
+//! ingest. The scheduler would otherwise keep a request waiting for the rest of a writer's time
+//! slice, which is milliseconds.
 
 use std::time::{Duration, Instant};
 
-/// On a core that is always wanted, giving way without end would starve delivery.
+/// The total time that may be spent yielding. On a busy core, unlimited yielding would starve
+/// delivery.
 const BUDGET: Duration = Duration::from_millis(30);
 
-/// For one stretch of work.
+/// Yields every few steps during one stretch of work, until `BUDGET` is used up.
 pub struct YieldBudget {
     steps: u32,
     every: u32,

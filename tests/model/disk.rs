@@ -18,7 +18,7 @@ const DIRECTORY: usize = usize::MAX;
 
 #[derive(Default)]
 pub struct Faults {
-    /// The process dies in the call after so many.
+    /// The process survives this many more calls, and dies in the next.
     pub crash_after: Option<u32>,
     /// Of a thousand calls that change something, how many fail; half of those take effect.
     pub errors: u32,
@@ -104,7 +104,8 @@ impl State {
         }
     }
 
-    /// The outer error is a change that did not happen, the inner one a change that did.
+    /// Begins a call that changes something. An outer error means that the change does not happen;
+    /// an inner error means that it happens although the call fails.
     fn change(&mut self, call: &str, path: &str) -> io::Result<io::Result<()>> {
         if !self.enter(call, path)? && self.rng.u32(..1000) >= self.faults.errors {
             return Ok(Ok(()));
@@ -169,7 +170,7 @@ impl State {
         self.names.get(path).map_or(&[], |&inode| &self.inodes[inode].1.cached)
     }
 
-    /// What no power cut can take from a file.
+    /// The bytes of a file that would survive any power cut.
     pub fn durable(&self, path: &str) -> &[u8] {
         let inode = self.durable_names.get(path).filter(|_| reachable(&self.durable_names, path));
         inode.map_or(&[], |&inode| &self.inodes[inode].1.durable)

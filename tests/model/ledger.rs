@@ -7,7 +7,7 @@ use crate::disk::{ROOT, State};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fate {
     Kept,
-    /// Not answered, or not synced before a power cut.
+    /// The line may be stored or not: it was not answered, or not synced before a power cut.
     Either,
     Refused,
 }
@@ -28,7 +28,7 @@ pub struct Account {
     sent: Vec<Sent>,
     /// How many of `sent` were reported as delivered.
     delivered: usize,
-    /// The bytes that hold them, the archived ones included.
+    /// The bytes of the delivered lines, including the archived ones.
     settled: Vec<u8>,
     archived: Vec<u8>,
 }

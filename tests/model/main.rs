@@ -1,6 +1,6 @@
 //! The real journal, delivery and local store, on a disk in memory that fails as real ones do.
 //!
-//! `MODEL_CASES=100000` runs more cases. `MODEL_SEED=7` repeats one, and prints its steps and calls.
+//! `MODEL_CASES=100000` runs more cases. `MODEL_SEED=7` repeats one, printing its steps and calls.
 
 mod disk;
 mod inode;

@@ -143,7 +143,8 @@ fn damage_checkpoint(world: &mut World) {
     }
 }
 
-/// Stops the faults, at first but for one that delivery must work around.
+/// Clears the faults and checks that everything is delivered. Most cases first drain with one fault
+/// that delivery must work around.
 fn end(world: &mut World) {
     let account = &world.accounts[world.rng.usize(..world.accounts.len())];
     let (path, location) = (account.path.clone(), account.location.clone());

@@ -1,4 +1,4 @@
-//! Faults that were once real, each shrunk to its steps: a seed's meaning changes with the code.
+//! Regression tests, each written out as steps, because a seed's meaning changes with the code.
 
 use crate::disk::{Faults, JOURNAL};
 use crate::world::{LOG, World};

@@ -51,7 +51,7 @@ fn a_bit_flipped_at_any_offset_costs_one_record_which_is_set_aside() {
     }
 }
 
-/// The round extends one file, creates one, parks one, and ends the wait of a fourth.
+/// The round extends one file, creates one, parks one, and delivers a fourth that was parked.
 #[test]
 fn a_round_survives_a_crash_at_every_call() {
     for calls in 0.. {

@@ -17,7 +17,7 @@ use crate::writers::{Narrow, Queues};
 
 pub const LOG: &str = "/journal/store-0";
 
-/// The process, while it lives.
+/// The state of the simulated process, which a crash discards.
 struct Run {
     runner: RoundRunner,
     recovered: u64,
@@ -133,14 +133,14 @@ impl World {
         answer
     }
 
-    /// One turn of a lane's loop.
+    /// One turn of a delivery worker's loop.
     pub fn work(&mut self) {
         if self.runner().deliver().is_ok() {
             let _ = self.runner().retry_parked(Duration::from_millis(100));
         }
     }
 
-    /// Checks what must hold between any two steps, and buries a process that has crashed.
+    /// Checks what must hold between any two steps, and discards the process if it has crashed.
     pub fn check(&mut self) {
         let Some(Run { runner, recovered }) = &self.run else { return };
         let (report, disk) = (runner.progress().report.borrow(), self.disk.state());

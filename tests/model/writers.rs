@@ -19,7 +19,7 @@ pub struct Queues {
     now: Instant,
     queues: Vec<VecDeque<Task>>,
     channel: (Sender<Vec<Outcome>>, Receiver<Vec<Outcome>>),
-    /// Done, but not yet told to the runner.
+    /// The outcomes of finished tasks that the runner has not yet received.
     done: Vec<Outcome>,
     busy: BTreeSet<Arc<str>>,
     shards: BTreeMap<Arc<str>, usize>,

@@ -21,7 +21,7 @@ impl Clock<'_> {
     pub fn check(&self, time: &Stamp) -> Result<(), Reason> {
         let latest = (self.now_ms / 1000).saturating_add(self.rules.max_ahead.as_secs());
         let latest = i64::try_from(latest).unwrap_or(i64::MAX);
-        // The zone is looked up only where it can decide.
+        // The zone lookup is skipped unless the time is near enough to the limit for it to matter.
         let near = time.local.and_utc().timestamp() + MAX_OFFSET_SECONDS > latest;
         if time.local.date() < self.rules.earliest {
             Err(Reason::TooOld)

@@ -8,7 +8,8 @@ use super::stamp::{Offset, Stamp};
 use crate::frame::Reason;
 use crate::frame::text::{digits, number, trim_start};
 
-/// As seconds, twelve digits would be after the year 5000; as milliseconds, eleven before 1974.
+/// The number of digits tells Unix seconds from milliseconds: twelve digits of seconds would be
+/// after the year 5000, and eleven digits of milliseconds before 1974.
 const MAX_SECONDS_DIGITS: usize = 11;
 const MAX_MILLISECONDS_DIGITS: usize = 13;
 
@@ -187,7 +188,7 @@ impl<'a> Cursor<'a> {
             6 => (self.fixed(2)?, self.fixed(2)?, Some(self.fixed(2))),
             _ => return None,
         };
-        // After the minutes, a fraction would be one of a minute.
+        // A fraction is read only after seconds: in `10:30.5` it would be part of a minute.
         let fraction = if second.is_some() { self.fraction() } else { b"" };
         let second = second.unwrap_or(Some(0))?;
         self.skip_padding();

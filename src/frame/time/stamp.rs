@@ -9,7 +9,7 @@ use crate::frame::text::number;
 pub(super) enum Offset {
     Unstated,
     Utc,
-    /// The sign stands apart, so that `-00:00` stays as it was sent.
+    /// The sign is stored separately, so that `-00:00` stays as it was sent.
     Stated {
         negative: bool,
         minutes: u32,
@@ -26,7 +26,8 @@ impl Offset {
 #[derive(Clone, Copy)]
 pub struct Stamp<'a> {
     pub(super) local: NaiveDateTime,
-    /// Two runs of digits, because Unix milliseconds may have a point among theirs.
+    /// The fraction's digits, in two runs because Unix milliseconds can have a fraction too:
+    /// `1367012212050.5` gives `050` and `5`.
     pub(super) fraction: [&'a [u8]; 2],
     pub(super) offset: Offset,
 }

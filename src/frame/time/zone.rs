@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use jiff::tz::{AmbiguousOffset, TimeZone, TimeZoneDatabase};
 use parking_lot::Mutex;
 
-/// No zone is further from UTC.
+/// No zone is further from UTC than this.
 pub const MAX_OFFSET_SECONDS: i64 = 24 * 3600;
 
 /// The databases in which a zone is looked for, in order. The bundled one comes first only where

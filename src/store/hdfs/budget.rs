@@ -6,13 +6,13 @@ use parking_lot::Mutex;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 const OLD_BYTES: u32 = 24 << 20;
-/// Each has a block or two in memory as it copies.
+/// How many files may be rebuilt at once. Each rebuild holds a block or two in memory.
 const REBUILDS: usize = 2;
 
 pub struct SharedLimits {
     /// 0 is no limit.
     per_second: u32,
-    /// When the calls that have been admitted are paid for.
+    /// The time at which the rate limit next admits a call, given those already admitted.
     paid_until: Mutex<Instant>,
     memory: Semaphore,
     rebuilds: Semaphore,

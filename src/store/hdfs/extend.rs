@@ -5,7 +5,8 @@
 //!
 //! - A small file is replaced: old and new bytes go to a hidden file, which is renamed over it.
 //! - A large file is appended to, but only while a copy of its last block is on local disk. If that
-//!   copy is still there at the next attempt, the file is rebuilt from the blocks below and the copy.
+//!   copy is still there at the next attempt, the file is rebuilt from the blocks below and the
+//!   copy.
 //! - Each attempt's hidden file has its own name, and all are deleted before a file in doubt is
 //!   looked at, so that a rename that arrives late finds nothing to rename.
 
@@ -30,7 +31,7 @@ use crate::sys::clock::now_ms;
 const SMALL_BLOCK_BYTES: u64 = 1 << 20;
 /// Bounds the copy that an append needs, and keeps a large file's list of blocks short.
 const LARGE_BLOCK_BYTES: u64 = 4 << 20;
-/// Hadoop's -1 for a time.
+/// The value (-1) that tells Hadoop to leave a timestamp unchanged.
 const UNCHANGED: u64 = u64::MAX;
 
 pub async fn measure(session: Arc<Session>, path: String) -> StoreResult<u64> {
@@ -50,13 +51,14 @@ pub async fn extend(
     let file = HdfsFile { session: &session, path: &path };
     let Extension { length, ref lines, in_doubt } = extension;
     let large = length >= SMALL_BLOCK_BYTES;
-    // A last block that is full counts too: nothing is then taken on trust that an append can reach.
+    // A full last block is copied too, so that no block that an append can reach is trusted.
     let last_block = if large { (length - 1) / LARGE_BLOCK_BYTES * LARGE_BLOCK_BYTES } else { 0 };
     let memory = session.budget.memory(length - last_block).await;
     let copy = if large && in_doubt { tail.load(length).await? } else { None };
     if in_doubt {
         file.delete_temporaries().await?;
-        // It was measured a while ago. With a copy, the lease is our own and is not worth recovering.
+        // The file was measured a while ago and may have been opened since. If a local copy exists,
+        // the lease is our own and is not worth recovering.
         if copy.is_none() {
             session.budget.admit(1).await;
             file.ensure_closed().await?;
@@ -71,7 +73,8 @@ pub async fn extend(
             tail.remove().await?;
             return Err(StoreError::new(Scope::Changed, "another program removed or replaced it"));
         };
-        // Another program's lines are kept if they can be read. Ours need not be.
+        // Lines that another program appended are kept if they can be read. Our own need not be
+        // readable, because the batch holds them.
         let found = match extension.check(size) {
             Ok(()) => session.read(reader, length..size).await.unwrap_or_default(),
             Err(_) => Bytes::new(),
@@ -90,8 +93,9 @@ pub async fn extend(
     let new = reconcile(old.last().copied(), &found, lines);
     let new_size = length + new.len() as u64;
     if found == new {
-        // With no copy left, the append that wrote this was closed, or the renamed file synced. But a
-        // NameNode shows a rename before its edit log has it; the answer to a later edit proves both.
+        // No local copy is left, so an earlier attempt closed its append or synced its renamed
+        // file. But a NameNode shows a rename before its edit log has it. Its answer to a later
+        // edit proves that both edits are in the log.
         session.call("touch", session.client.set_times(&path, now_ms(), UNCHANGED)).await?;
         return Ok(new_size);
     }
@@ -141,8 +145,8 @@ impl HdfsFile<'_> {
         (if dir.is_empty() { "/" } else { dir }, format!("{dir}/.{name}~"))
     }
 
-    /// Says whether the file exists. The length of an open file leaves out its last block, which
-    /// replacing it would then drop.
+    /// Checks that no writer has the file open, and says whether it exists. An open file's length
+    /// leaves out its last block, so replacing the file would drop that block.
     async fn ensure_closed(&self) -> StoreResult<bool> {
         let session = self.session;
         match session.optional("recover lease", session.client.recover_lease(self.path)).await? {
@@ -173,7 +177,8 @@ impl HdfsFile<'_> {
         Ok(self.session.call("stat", self.session.client.get_file_info(self.path)).await?.blocksize)
     }
 
-    /// Puts in the file's place the first bytes of `below`, then `rest`, and gives the length.
+    /// Replaces the file with the given number of bytes from the start of `below`, followed by
+    /// `rest`. Returns the new length.
     async fn replace(
         &self,
         below: Option<(&FileReader, u64)>,
@@ -220,7 +225,8 @@ impl HdfsFile<'_> {
         };
         let outcome = written.await;
         if outcome.is_err() {
-            // It holds quota and DataNode space. If this fails too, the next attempt finds it.
+            // The hidden file holds quota and DataNode space. If deleting it fails too, the next
+            // attempt deletes it.
             let _ = session.call("delete", session.client.delete(&temporary, false)).await;
         }
         outcome.map(|()| size)
@@ -242,7 +248,7 @@ impl SyncingWriter<'_> {
             self.size += piece.len() as u64;
             self.session.call("write", self.file.write_bytes(piece)).await?;
             if self.size.is_multiple_of(LARGE_BLOCK_BYTES) {
-                // This sync, and the next block.
+                // The two calls are this sync and the allocation of the next block.
                 self.session.budget.admit(2).await;
                 self.session.call("sync", self.file.hsync()).await?;
             }

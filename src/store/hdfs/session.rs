@@ -1,7 +1,12 @@
 //! One HDFS client on a runtime of its own, with a deadline on every call.
 //!
-//! A writer that fails or is dropped leaks its socket and tasks, and only the end of their runtime
-//! frees them. So a session that has seen trouble is replaced, and ends with its last task.
+//! - A writer that fails or is dropped leaks its socket and tasks, and only the end of their
+//!   runtime frees them. So every failure that may have leaked counts against the session.
+//! - Each task holds its session, so the runtime outlives all of its tasks.
+//!
+//! A session connects at its first call. It is spent `GRACE` after its first failure, or after
+//! `MAX_FAILURES` failures. The store then gives new tasks to a new session, and the old one shuts
+//! down when its last task ends.
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -19,9 +24,11 @@ use super::budget::SharedLimits;
 use crate::store::{Scope, StoreError, StoreResult};
 use crate::sys::disk::Modes;
 
-/// How long a session serves on after its first failure. Bounds how many an outage keeps alive.
+/// How long a session takes new tasks after its first failure. This bounds the number of sessions
+/// that an outage keeps alive.
 const GRACE: Duration = Duration::from_secs(10);
-/// Ends it sooner, since the sockets that thousands of files leak would starve the journal.
+/// This many failures end a session before `GRACE` is over, because the sockets leaked by thousands
+/// of files would leave the journal no descriptors.
 const MAX_FAILURES: usize = 32;
 const DEFAULT_PORT: u16 = 8020;
 const MAX_THREADS: usize = 4;
@@ -81,7 +88,8 @@ impl Session {
         self.runtime.as_ref().expect("taken only on drop").spawn(task);
     }
 
-    /// A new client begins with the first NameNode, and only a read leaves one that is frozen.
+    /// Makes one read-only call per session. A new client starts with the first NameNode, and only
+    /// a read fails over from one that is frozen.
     pub async fn find_active_namenode(&self, path: &str) {
         let look = async || {
             self.budget.admit(1).await;
@@ -161,7 +169,8 @@ fn builder(url: &str, modes: Modes, settings: &HdfsSettings) -> ClientBuilder {
     let mut builder = ClientBuilder::new().with_url(url).with_config([
         // Without it, a cluster of three DataNodes or fewer cannot finish a write after a failure.
         ("dfs.client.block.write.replace-datanode-on-failure.best-effort", "true"),
-        // Delivery backs off by itself, and a frozen NameNode must be left within the deadline.
+        // Retries are few and short: delivery backs off by itself, and the client must fail over
+        // from a frozen NameNode within the deadline.
         ("dfs.client.failover.max.attempts", "4"),
         ("dfs.client.failover.sleep.base.millis", "50"),
         ("ipc.client.rpc-timeout.ms", &third_ms),
@@ -173,7 +182,7 @@ fn builder(url: &str, modes: Modes, settings: &HdfsSettings) -> ClientBuilder {
     if let Some(dir) = &settings.config_dir {
         builder = builder.with_config_dir(dir.to_string_lossy());
     }
-    // With Kerberos it would mean acting on somebody's behalf, which Hadoop refuses.
+    // With Kerberos, setting a user would mean impersonation, which Hadoop refuses.
     if let Some(user) = settings.user.as_ref().filter(|_| settings.kerberos_principal.is_none()) {
         builder = builder.with_user(user);
     }
@@ -182,15 +191,15 @@ fn builder(url: &str, modes: Modes, settings: &HdfsSettings) -> ClientBuilder {
     }
     if let Some(keytab) = &settings.kerberos_keytab {
         builder = builder.with_kerberos_keytab(keytab.to_string_lossy());
-        // Otherwise each session logs in anew, into a cache of its own that is never freed.
+        // Without a shared ticket cache, each session logs in again into one that is never freed.
         let principal = settings.kerberos_principal.as_deref().unwrap_or_default();
         builder = builder.with_kerberos_cache(format!("MEMORY:metergate-{principal}"));
     }
     builder
 }
 
-/// Refusals that come while no pipeline is open. They can last for days, and must not cost the
-/// other files a new connection and login every few seconds.
+/// Whether `error` is a refusal that comes while no write pipeline is open. Such refusals can last
+/// for days, and must not cost the other files a new connection and login every few seconds.
 fn leaks_nothing(error: &HdfsError) -> bool {
     match error {
         HdfsError::PermissionDenied(_) | HdfsError::AlreadyExists(_) => true,

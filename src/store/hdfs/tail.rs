@@ -1,4 +1,4 @@
-//! The local copy of a large file's last block, which exists exactly while an append is unconfirmed.
+//! The local copy of a large file's last block. It exists exactly while an append is unconfirmed.
 //!
 //! A copy is the file's length (8 bytes), the CRC-32C of the block (4), and the block.
 
@@ -56,7 +56,8 @@ impl Tail {
         .await
     }
 
-    /// A copy that a power cut brings back is of an older length, or leads to the same bytes.
+    /// The removal is not synced. If a power cut brings the copy back, it is either for an older
+    /// length and ignored, or it rebuilds the same bytes.
     pub async fn remove(&self) -> StoreResult<()> {
         self.on_disk(|disk, path| disk::optional(disk.remove(&path)).map(drop)).await
     }

@@ -18,9 +18,10 @@ use super::tail::Tails;
 use crate::store::{Archive, Capacity, Outcome, Scope, Store, StoreError, StoreResult, Task, Work};
 use crate::sys::disk::Modes;
 
-/// NameNode calls: lease and length; then read, create, add a block, sync, close twice, rename.
-/// A task pays for these at once, so that tasks finish one after another and do not crawl side by
-/// side. It pays for any further calls as it comes to them.
+/// The NameNode calls that a task makes. Measuring recovers the lease and gets the length;
+/// extending reads, creates, adds a block, syncs, closes (two calls) and renames. The rate limit
+/// admits these together, so that tasks finish one after another instead of all slowing down. Any
+/// further call is admitted when the task reaches it.
 const MEASURE_CALLS: u32 = 2;
 const EXTEND_CALLS: u32 = 7;
 /// A file in flight has a socket to a DataNode, and leaves one in the client's cache.
@@ -149,7 +150,7 @@ impl Store for Hdfs {
 
     fn capacity(&self) -> Capacity {
         let by_descriptors = crate::sys::descriptors::for_stores() / DESCRIPTORS_PER_FILE;
-        // Under a cap, no more than two seconds' worth waits, so that none looks stuck.
+        // Under a rate limit, at most two seconds of work is queued, so that no task looks stuck.
         let by_rate = match self.settings.max_operations_per_second {
             0 => usize::MAX,
             rate => (2 * u64::from(rate) / u64::from(EXTEND_CALLS)) as usize,
@@ -188,7 +189,8 @@ impl Archive for Hdfs {
             let end = (file.file_length() as u64).min(offset + len as u64);
             session.read(&file, offset.min(end)..end).await
         };
-        // The blocks of a file that was replaced meanwhile are gone. The new one has the same bytes.
+        // A read fails if the file is replaced meanwhile, because the old blocks are gone. The new
+        // file has the same bytes, so the read is tried once more.
         self.wait_for(path, 1, once).or_else(|_| self.wait_for(path, 1, once))
     }
 
