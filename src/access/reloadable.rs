@@ -1,4 +1,4 @@
-//! Something read from files at start-up, and again on SIGHUP.
+//! A value that is read from files at start-up, and again on SIGHUP.
 
 use std::sync::Arc;
 
@@ -14,7 +14,8 @@ pub struct Reloadable<T> {
 }
 
 pub trait Reload: Send + Sync {
-    /// Says whether the new files were taken. If not, the old value stays, and the log says why.
+    /// Returns whether the reload succeeded. If it failed, the old value stays and the cause is
+    /// logged.
     fn reload(&self) -> bool;
 }
 

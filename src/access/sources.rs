@@ -10,7 +10,7 @@ use super::Reloadable;
 use crate::config::{Config, ConfigError};
 use crate::frame::text;
 
-/// Ids, and beginnings of ids, which are written with a final `*`.
+/// A set of exact ids and id prefixes. A prefix is written with a final `*`, as in `north-*`.
 #[derive(Debug, Default)]
 pub struct Sources {
     exact: hashbrown::HashSet<Box<[u8]>>,
@@ -43,7 +43,7 @@ impl Sources {
         )
     }
 
-    /// Whether all that `pattern` stands for is in this set.
+    /// Whether every id that `pattern` matches is in this set.
     fn covers(&self, pattern: &str) -> bool {
         match pattern.strip_suffix('*') {
             Some(start) => self.prefixes.iter().any(|prefix| start.as_bytes().starts_with(prefix)),
@@ -68,7 +68,7 @@ impl Grant {
         self.0.as_ref().is_none_or(|sources| sources.contains(id))
     }
 
-    /// What both allow.
+    /// Returns a grant for only the sources that both grants allow.
     pub fn and(self, other: &Self) -> Self {
         let (Some(a), Some(b)) = (&self.0, &other.0) else {
             return Self(self.0.or(other.0.clone()));
@@ -84,7 +84,8 @@ impl Grant {
     }
 }
 
-/// The sources that exist: those that fit the pattern or are on the list; with neither, all.
+/// The sources that the gateway knows: those that match the pattern or are on the list. If neither
+/// is configured, every source is known.
 #[derive(Default)]
 pub struct KnownSources {
     pattern: Option<regex::bytes::Regex>,
@@ -97,7 +98,8 @@ impl KnownSources {
         Reloadable::new("sources_file", move || Self::read(pattern.as_deref(), list.as_deref()))
     }
 
-    /// The list has an id at the start of each line, so a table of meters will do.
+    /// Only the first field of each line in `list` is read as an id, so a table of meters with more
+    /// columns works as a list.
     fn read(pattern: Option<&str>, list: Option<&Path>) -> Result<Self, String> {
         let whole = |pattern| {
             regex::bytes::Regex::new(&format!("^(?:{pattern})$")).map_err(|e| e.to_string())
@@ -126,8 +128,8 @@ impl KnownSources {
     }
 }
 
-/// The numbered lines of a file that are neither blank nor comments. There must be one: an empty
-/// file is more likely half written than meant.
+/// Returns the lines that are neither blank nor comments, with their numbers. A file with none is
+/// an error, because it is more likely half written than empty on purpose.
 pub(super) fn read_lines(path: &Path) -> Result<Vec<(u64, String)>, String> {
     let bytes = std::fs::read(path).map_err(|error| format!("{}: {error}", path.display()))?;
     let bytes = text::utf8(&bytes);

@@ -34,7 +34,7 @@ pub fn server(
     client_ca: Option<&Path>,
 ) -> Result<ServerConfig, String> {
     let chain = certificates(certificate)?;
-    // The parser's own message may quote the file.
+    // The parser's error is dropped because it may quote the key file.
     let private = PrivateKeyDer::from_pem_slice(&read(key)?)
         .map_err(|_| format!("{} holds no unencrypted PEM private key", key.display()))?;
     let provider = provider();
@@ -43,7 +43,7 @@ pub fn server(
         Some(path) => {
             let mut roots = RootCertStore::empty();
             roots.add_parsable_certificates(certificates(path)?);
-            // A sender without a certificate may have a token.
+            // A client certificate is optional, because the sender may have a token instead.
             let verifier =
                 WebPkiClientVerifier::builder_with_provider(Arc::new(roots), provider.clone())
                     .allow_unauthenticated()
@@ -61,7 +61,7 @@ pub fn server(
     })
 }
 
-/// The common names and DNS names of a verified certificate.
+/// Allows the sources that a verified certificate lists as its common names and DNS names.
 pub fn grant(certificate: &CertificateDer) -> Grant {
     let Ok((_, parsed)) = X509Certificate::from_der(certificate) else {
         return Sources::default().into();

@@ -1,4 +1,4 @@
-//! A file of tokens, and the places in a request where one may be.
+//! Reads a file of tokens, and finds the token in a request's header or query string.
 
 use std::collections::HashMap;
 use std::hash::{Hash, Hasher};
@@ -15,14 +15,15 @@ use crate::frame::text::trim;
 
 const MIN_BYTES: usize = 16;
 
-/// Equal or not in constant time. A table hashes it with a secret key, so where a lookup goes
-/// tells nothing either.
+/// A token that is compared in constant time. `HashMap` hashes it with a secret key, so the bucket
+/// that a lookup visits reveals nothing about the token either.
 #[derive(Eq)]
 struct Secret<'a>(std::borrow::Cow<'a, [u8]>);
 
 impl PartialEq for Secret<'_> {
     fn eq(&self, other: &Self) -> bool {
-        // A fold keeps to constant time at far less cost than a barrier for each byte.
+        // The fold runs in constant time, and costs far less than an optimisation barrier for each
+        // byte.
         let difference = self.0.iter().zip(&*other.0).fold(0, |bits, (a, b)| bits | (a ^ b));
         (difference.ct_eq(&0) & self.0.len().ct_eq(&other.0.len())).into()
     }
@@ -42,7 +43,7 @@ fn words(line: &str) -> impl Iterator<Item = &str> {
     words.filter(|word| !word.is_empty()).take_while(|word| !word.starts_with('#'))
 }
 
-/// For a client that shares the gateway's file.
+/// Returns the file's first token, so that a client can use the gateway's own tokens file.
 pub fn first_token(path: &Path) -> Result<String, String> {
     Ok(words(&read_lines(path)?[0].1).next().unwrap_or_default().into())
 }

@@ -17,7 +17,8 @@ pub fn admit<B>(
     let text =
         |name| request.headers().get(name).map(|value: &HeaderValue| value.to_str().unwrap_or("?"));
     let host = text(header::HOST.as_str());
-    // A page can point its own name at this address, and is then of the same origin. It has no token.
+    // With DNS rebinding, a foreign page points its own name at this address and so passes the
+    // origin check. Such a page has no token, so only an open listener has to check the host.
     if policy.is_open() && !host.is_none_or(|host| is_ours(host, hosts)) {
         return Err(Failure::new(
             StatusCode::FORBIDDEN,

@@ -1,4 +1,5 @@
-//! `/metrics`: the status, in Prometheus's text format. No label has more values than the config.
+//! `/metrics`: the status, in Prometheus's text format. Every label's values are bounded by the
+//! config, so traffic cannot add series without limit.
 
 use prometheus::core::Collector;
 use prometheus::{CounterVec, GaugeVec, Opts, Registry, TextEncoder};
@@ -9,7 +10,7 @@ use crate::delivery::DeliveryWorker;
 struct MetricsPage(Registry);
 
 impl MetricsPage {
-    /// A name that ends in `_total` is a counter's.
+    /// Registers a counter if `name` ends in `_total`, and a gauge otherwise.
     fn add<V: ToString>(
         &self,
         name: &str,

@@ -1,4 +1,5 @@
-//! Runs queries for the API and the page: a few at a time, each on a thread that yields to meters.
+//! Runs queries for the API and the page. Only a few run at a time, each on a low-priority thread
+//! so that meters are served first.
 
 use std::collections::HashMap;
 use std::io::{self, BufWriter, Write};
@@ -33,7 +34,8 @@ impl Parameters {
         let parameters = url::parameters(uri.query().unwrap_or("").as_bytes());
         let mut all: HashMap<_, _> = parameters.map(|parameter| parameter.of_form()).collect();
         all.retain(|_, value: &mut String| !value.is_empty());
-        // After the time of day, a space was the plus of an offset.
+        // Form decoding turns the `+` of a UTC offset into a space, so a space after the time of
+        // day is turned back into `+`.
         for time in all
             .iter_mut()
             .filter(|(name, _)| matches!(&name[..], "from" | "to"))
@@ -125,8 +127,9 @@ impl Admin {
         self.run(parameters, content_type, work).await
     }
 
-    /// Streams what `work` writes. An error in the first chunk is the reply; a later one breaks
-    /// the connection, so that a part is never taken for the whole.
+    /// Streams what `work` writes. An error before the first chunk is sent becomes the reply. A
+    /// later error breaks the connection, so that a client cannot mistake a partial answer for a
+    /// whole one.
     pub(super) async fn run(
         self: &Arc<Self>,
         parameters: Parameters,
@@ -144,7 +147,7 @@ impl Admin {
             (self.clone(), mpsc::channel(2), Instant::now() + RUN_TIME);
         let sender = ChunkSender { chunks, runtime: Handle::current(), deadline };
         let query = move || {
-            // On Linux this is for the thread alone.
+            // On Linux, `nice` lowers the priority of this thread only.
             let _ = rustix::process::nice(19);
             let (stream, mut out) =
                 (&admin.streams[index], BufWriter::with_capacity(CHUNK_BYTES, sender));

@@ -60,14 +60,14 @@ impl Admin {
         });
         let mut http = http1::Builder::new();
         http.timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT).half_close(true);
-        // A broken connection is its client's concern.
+        // The error is ignored, because a broken connection affects only its own client.
         let _ = http.serve_connection(TokioIo::new(io), service).await;
     }
 
     async fn answer(self: &Arc<Self>, request: Request<Incoming>) -> Result<Answer, Failure> {
         let (uri, unavailable) =
             (request.uri(), |why| Failure::new(StatusCode::SERVICE_UNAVAILABLE, why));
-        // A load balancer has no credentials.
+        // The health checks skip the guard, because a load balancer has no credentials.
         if !matches!(uri.path(), "/healthz" | "/readyz") {
             guard::admit(&request, &self.policy, &self.hosts)?;
         }

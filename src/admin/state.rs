@@ -1,4 +1,4 @@
-//! What the admin listener's pages and calls look at.
+//! The state that the admin listener's pages and API read.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -37,7 +37,7 @@ pub struct Admin {
     pub(super) policy: ListenerPolicy,
     pub(super) hosts: Vec<String>,
     pub(super) queries: Arc<Semaphore>,
-    /// Unix seconds, and the frames a second that were accepted just before.
+    /// Each sample is a Unix time in seconds, and the frames accepted per second just before it.
     pub(super) rates: Mutex<VecDeque<(f64, f64)>>,
     pub stopping: AtomicBool,
     pub reload_failed: AtomicBool,
@@ -65,7 +65,8 @@ impl Admin {
         }
     }
 
-    /// Why a frame would not be kept now. A store that is down is no reason.
+    /// Why a frame would be refused now, if it would. A store that is down does not count, because
+    /// the journal still takes frames.
     pub(super) fn not_ready(&self) -> Option<String> {
         if self.stopping.load(Relaxed) {
             return Some("stopping".into());

@@ -19,7 +19,7 @@ pub struct Status {
     pub not_ready: Option<String>,
     pub accepted: u64,
     pub rejected: u64,
-    /// Left out on purpose, and so not part of that sum.
+    /// Lines that were left out on purpose. They are not part of the equation above.
     pub filtered: u64,
     pub recovered: u64,
     pub stored: u64,
@@ -30,14 +30,14 @@ pub struct Status {
     pub journal: JournalStatus,
     pub connections: u64,
     pub failed_handshakes: u64,
-    /// The last SIGHUP met a bad file, and kept the old one.
+    /// Whether the last SIGHUP found a bad file, so that the old contents are still in use.
     pub reload_failed: bool,
     pub requests: BTreeMap<u16, u64>,
     pub rejected_by_reason: BTreeMap<String, u64>,
     pub shard_queues: Vec<usize>,
     pub stores: Vec<StoreStatus>,
     pub stuck_files: usize,
-    /// The first hundred of each store.
+    /// The first hundred stuck files of each store.
     pub stuck: Vec<Stuck>,
 }
 
@@ -53,7 +53,7 @@ pub struct JournalStatus {
 pub struct StoreStatus {
     pub root: String,
     pub pending: u64,
-    /// Why nothing is being delivered to it.
+    /// Why nothing is being delivered to this store.
     pub error: Option<String>,
     pub errors: u64,
     pub files_created: u64,
@@ -61,7 +61,7 @@ pub struct StoreStatus {
 }
 
 impl Status {
-    /// The worst that is the case.
+    /// Describes the most serious current problem, if there is one.
     pub fn trouble(&self) -> Option<String> {
         let down = self.stores.iter().find_map(|store| Some((&store.root, store.error.as_ref()?)));
         let stuck = self.stuck_files;

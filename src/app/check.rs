@@ -9,7 +9,7 @@ use crate::journal;
 use crate::layout::Root;
 use crate::store::{self, Scope, StoreResult};
 
-/// What was found to work, or why it does not and what to do.
+/// The result of one check: what works, or why it failed and what to do about it.
 pub type Finding = Result<String, String>;
 
 /// Tells `report` what was tried and what was found, as each check ends.

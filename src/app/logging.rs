@@ -1,4 +1,4 @@
-//! Where the log goes: to journald, with fields, if that is what standard error leads to.
+//! Sets up logging. If standard error is connected to journald, the log goes there with its fields.
 
 use std::io::{IsTerminal, stderr};
 
@@ -6,11 +6,13 @@ use tracing_subscriber::prelude::*;
 use tracing_subscriber::{EnvFilter, fmt};
 
 pub fn start() {
-    // The HDFS client warns for each file, which delivery reports once. The others may log secrets.
+    // The HDFS client is silenced because it warns for each file about failures that delivery
+    // reports once. The other crates are silenced because they may log secrets.
     let quiet = "hdfs_native=off,hadoop_native=off,ureq=off,ureq_proto=off,rustls=off";
     let level = std::env::var("METERGATE_LOG").unwrap_or_else(|_| "info".into());
     let journald = stderr_is_journald().then(tracing_journald::layer).and_then(Result::ok);
-    // Reporting that the log cannot be written would panic, on a full disk of all times.
+    // Internal errors are not logged, because reporting a failed log write would panic, and would
+    // do so just when the disk is full.
     let text = fmt::layer()
         .with_writer(stderr)
         .with_ansi(stderr().is_terminal())

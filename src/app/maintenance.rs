@@ -53,7 +53,8 @@ pub fn drain(config: &Config, patience: Duration, progress: impl Fn(u64, u64)) -
     Ok(Drained { found, delivered, pending: pipeline.pending(), stuck, outcome })
 }
 
-/// Makes the journal the owner of the files under each of the config's roots, and tells `adopted`.
+/// Makes the journal the owner of the files under each of the config's roots, and calls `adopted`
+/// after each root.
 pub fn adopt(config: &Config, adopted: impl Fn(&Root)) -> Result<()> {
     let journal = open_journal(config)?;
     for root in config.roots() {

@@ -29,7 +29,8 @@ async fn serve(config: &Config, inherited: Vec<TcpListener>) -> Result<()> {
     let (mut terminate, mut interrupt) =
         (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let hangup = signal(SignalKind::hangup())?;
-    // Unhandled, a limit on file size would kill the process instead of failing one write.
+    // Without a handler for SIGXFSZ, reaching the limit on file size would kill the process instead
+    // of failing one write.
     let _file_too_large = signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?;
     let listeners = Listeners::read(config)?;
     let pipeline = Arc::new(startup::start_pipeline(config, &config.roots())?);
@@ -83,7 +84,7 @@ async fn reload(mut hangup: Signal, config: &Config, files: &[Arc<dyn Reload>], 
 fn limits(config: &Config) -> HttpLimits {
     let seconds = |time: std::time::Duration| time.as_secs_f64().ceil() as u32;
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    // A thread takes a few descriptors of its own.
+    // Each thread uses a few descriptors itself, so a low descriptor limit means fewer threads.
     let by_descriptors = descriptors::for_connections() / 64;
     HttpLimits {
         threads: config.ingest_threads.unwrap_or(cores.min(by_descriptors).max(1)),

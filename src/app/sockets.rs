@@ -8,7 +8,8 @@ use socket2::{Domain, Socket, Type};
 use crate::config::ConfigError;
 use crate::http::{ListenerPolicy, Listeners};
 
-/// Every meter reports on the quarter hour. The kernel caps this at `net.core.somaxconn`.
+/// The backlog is large because all meters connect at once, on the quarter hour. The kernel caps it
+/// at `net.core.somaxconn`.
 const BACKLOG: i32 = 65_535;
 
 pub struct Sockets {
@@ -24,7 +25,8 @@ pub fn inherited() -> io::Result<Vec<TcpListener>> {
 }
 
 impl Sockets {
-    /// An inherited socket serves the policy with its port, or else `listen`. Listeners left over bind.
+    /// Gives each inherited socket to the listener with the same address, or else the same port, or
+    /// else to `listen`. A listener that gets no socket binds its own.
     pub fn open(listeners: &Listeners, inherited: Vec<TcpListener>) -> Result<Self, ConfigError> {
         let all: Vec<_> = listeners.ingest.iter().chain([&listeners.admin]).collect();
         let mut sockets: Vec<Vec<TcpListener>> = all.iter().map(|_| Vec::new()).collect();
@@ -47,7 +49,7 @@ impl Sockets {
             }
             for socket in sockets {
                 socket.set_nonblocking(true).map_err(failed)?;
-                // Accepted sockets inherit it, which saves a call on each.
+                // Accepted sockets inherit `TCP_NODELAY`, which saves a system call on each.
                 socket2::SockRef::from(&socket).set_tcp_nodelay(true).map_err(failed)?;
                 let mut policy = policy.clone();
                 policy.address = socket.local_addr().map_err(failed)?;

@@ -53,8 +53,8 @@ pub fn start_pipeline(config: &Config, roots: &[Root]) -> Result<Pipeline, Start
         let root: Root = destination.root.parse().map_err(root_error)?;
         let store = store::open(&root, config.modes(), &config.hdfs, &recovered.log.files().dir);
         let owner = Owner::new(journal.id, journal.dir.clone(), destination.clone());
-        // Where the store answers at once, a second gateway is stopped before it acknowledges
-        // anything. Any other trouble with the store only delays files.
+        // If the store answers at once, ownership is claimed now, so that a second gateway fails
+        // before it acknowledges anything. Any other store error only delays delivery.
         if store.capacity().answers_at_once
             && wanted.contains(&destination)
             && let Err(StoreError { scope: Scope::Owner, message }) = owner.claim(&*store)

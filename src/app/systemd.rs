@@ -11,11 +11,11 @@ const STATUS_EVERY: Duration = Duration::from_secs(5);
 
 /// Does nothing outside systemd.
 pub fn notify(state: NotifyState) {
-    // A lost message is made good by the next, or by the watchdog.
+    // Errors are ignored: the next message replaces a lost one, or else systemd's watchdog acts.
     let _ = sd_notify::notify(&[state]);
 }
 
-/// Keeps the status line current, and feeds the watchdog for as long as no worker is stalled.
+/// Keeps the status line current, and feeds the watchdog for as long as no thread is stalled.
 pub async fn report(admin: &Admin) -> ! {
     let period =
         sd_notify::watchdog_enabled().map_or(STATUS_EVERY, |time| STATUS_EVERY.min(time / 3));

@@ -7,7 +7,7 @@ use anyhow::Result;
 
 const SHOWN: usize = 30;
 
-/// The largest counts, or else the last keys.
+/// Prints at most `SHOWN` rows: the largest counts if `by_count`, or else the last keys.
 pub fn print_counts(title: &str, counts: BTreeMap<String, u64>, by_count: bool) -> Result<()> {
     let mut rows: Vec<_> = counts.into_iter().rev().filter(|(_, count)| *count > 0).collect();
     rows.sort_by_key(|(_, count)| std::cmp::Reverse(if by_count { *count } else { 0 }));

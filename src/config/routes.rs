@@ -4,18 +4,18 @@ use super::settings::{Config, ConfigError};
 use crate::format::{Format, Kind, StreamSettings};
 use crate::layout::{Root, Shape, Template};
 
-/// Where a URL's path gives the id.
+/// A stream's `path` ends with this if the URL carries the source's id.
 const SOURCE_IN_PATH: &str = "/{source}";
 
 pub struct Route {
     pub name: String,
-    /// Without a final `/` or `/{source}`.
+    /// The URL's path, without a final `/` or `/{source}`.
     pub path: String,
     pub source_in_path: bool,
     pub root: Root,
     pub template: Template,
     pub status: u16,
-    /// Its frames may have a fourth field.
+    /// Whether the stream's frames may have a fourth field, the flag.
     pub flagged: bool,
     pub format: Format,
 }
@@ -52,7 +52,8 @@ impl Route {
         })
     }
 
-    /// `None` if the path is another's; otherwise the id in it, still percent-encoded.
+    /// Returns `None` if `path` does not belong to this route. Otherwise returns the source id in
+    /// `path`, if there is one, still percent-encoded.
     #[inline]
     pub fn matches<'a>(&self, path: &'a str) -> Option<Option<&'a str>> {
         match path.strip_prefix(&self.path)?.trim_end_matches('/') {
@@ -87,7 +88,7 @@ impl Route {
 }
 
 impl Config {
-    /// `/raw-data` first, then each `[[stream]]`.
+    /// Returns the route of `/raw-data` first, then that of each `[[stream]]`.
     pub fn routes(&self) -> Result<Vec<Route>, ConfigError> {
         let raw = StreamSettings {
             name: "raw".into(),

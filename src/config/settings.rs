@@ -19,9 +19,9 @@ use crate::sys::setting;
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq)]
 #[serde(rename_all = "lowercase")]
 pub enum Durability {
-    /// The reply follows the write to the page cache.
+    /// A request is answered once its lines are written to the page cache.
     Buffered,
-    /// The reply follows the sync to disk.
+    /// A request is answered once its lines are synced to disk.
     Sync,
 }
 
@@ -199,12 +199,13 @@ impl Config {
         Modes { file: self.journal_file_mode, directory: self.journal_directory_mode }
     }
 
-    /// For reading and small writes; delivery opens its own.
+    /// Opens a store for reading and small writes. Delivery opens a store of its own.
     pub fn open_store(&self, root: &Root) -> std::sync::Arc<dyn Archive> {
         store::open(root, self.modes(), &self.hdfs, &self.journal_dir)
     }
 
-    /// Whether a file that SIGHUP reads is a copy that systemd made at the start.
+    /// Whether any file that SIGHUP reloads is a systemd credential. systemd copies those when the
+    /// service starts, so a reload does not see changes to the original.
     pub fn uses_systemd_credentials(&self) -> bool {
         let Some(dir) = std::env::var_os("CREDENTIALS_DIRECTORY") else { return false };
         let own =
@@ -215,7 +216,8 @@ impl Config {
     }
 }
 
-/// Where the lines of the config's file end. It is no setting, so any two are equal.
+/// The offsets of the config file's line ends, for line numbers in errors. They are not a setting,
+/// so any two values compare equal.
 #[derive(Clone, Debug, Default)]
 pub struct LineEnds(pub(super) Vec<usize>);
 
@@ -225,7 +227,7 @@ impl PartialEq for LineEnds {
     }
 }
 
-/// TOML's own date, or one in quotes.
+/// Accepts a TOML date or a date in quotes.
 fn date<'de, D: Deserializer<'de>>(input: D) -> Result<Date, D::Error> {
     let text = toml::Value::deserialize(input)?.to_string();
     text.trim_matches('"')

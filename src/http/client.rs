@@ -65,7 +65,7 @@ pub struct AdminClient {
 
 impl AdminOptions {
     pub fn connect(mut self, config: &Config, timeout: Option<Duration>) -> Result<AdminClient> {
-        // The config's token goes only to the config's address.
+        // The token from the config is sent only to the config's address, never to a `--url`.
         if self.url.is_none() && self.credentials.authorization()?.is_none() {
             self.credentials.token_file.clone_from(&config.admin_tokens_file);
         }

@@ -1,4 +1,4 @@
-//! The listeners that a config asks for, each with its certificate and its demands.
+//! The listeners in a config, each with its certificate and the credentials that it requires.
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -13,7 +13,7 @@ use super::reply::Failure;
 use crate::access::{Grant, KnownSources, Reload, Reloadable, Tokens, tls};
 use crate::config::{Config, ConfigError, Listener};
 
-/// What one listener demands.
+/// One listener's address, its TLS settings and the credentials that it requires.
 #[derive(Clone)]
 pub struct ListenerPolicy {
     pub address: SocketAddr,
@@ -35,7 +35,8 @@ impl ListenerPolicy {
         self.anonymous || (self.tokens.is_none() && !self.takes_certificates)
     }
 
-    /// Refuses to be open beyond loopback, unless the config asks for that.
+    /// Fails if the listener needs no credentials and is not on a loopback address, unless the
+    /// config allows anonymous access.
     pub fn check_exposure(&self) -> Result<(), ConfigError> {
         let Self { setting, address, .. } = self;
         if !self.is_open() || self.anonymous || address.ip().to_canonical().is_loopback() {
@@ -48,7 +49,8 @@ impl ListenerPolicy {
         )))
     }
 
-    /// `certified` is what the connection's certificate allows. With a token too, both must allow.
+    /// `certified` is what the connection's certificate allows. If the request also has a token, a
+    /// source must be allowed by both.
     pub fn admit<B>(
         &self,
         request: &Request<B>,

@@ -1,4 +1,4 @@
-//! What the meters' listeners, the admin listener and the commands share of HTTP.
+//! The HTTP code that the meters' listeners, the admin listener and the commands share.
 
 pub mod client;
 mod listener;

@@ -1,5 +1,12 @@
-//! Replay. A reject's frames and the marker that says so share one journal record, and the journal
-//! is delivered before markers are read. So no crash, and no second run, stores a line twice.
+//! Replay reads stored rejects again under the current config, and stores the lines that now pass.
+//!
+//! Two invariants ensure that neither a crash nor a second run stores a line twice:
+//! - A reject's frames and the marker that records their replay share one journal record.
+//! - The journal is delivered before any marker is read.
+//!
+//! Only one replay runs at a time. It flushes the pipeline, then scans this instance's reject files
+//! and skips the lines that have a marker. For each reject, it appends the lines that now pass,
+//! with their marker. A last flush delivers them.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -19,13 +26,13 @@ use crate::store::{Scope, StoreError, StoreResult};
 
 const PATIENCE: Duration = Duration::from_secs(120);
 
-/// Counts of lines, but for `frames`.
+/// The outcome of a replay. `frames` counts frames, and the other fields count lines.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Replayed {
     pub replayed: u64,
     pub frames: u64,
     pub already_replayed: u64,
-    /// By today's reason.
+    /// The lines that still fail, by the reason that the current config gives.
     pub still_rejected: BTreeMap<String, u64>,
 }
 
@@ -50,7 +57,8 @@ pub fn replay(
             let path = reserved::rejects(&day, worker.destination.instance.as_deref());
             scan(store, &path, |reject, done| {
                 total.already_replayed += done.len() as u64;
-                // A marker must lie beside its reject, and so must be in that root's log.
+                // A marker is stored beside its reject, so it must go through the log of the same
+                // root.
                 let Some(stream) =
                     streams.iter().find(|s| s.route.name == reject.stream && s.root_index == index)
                 else {
@@ -78,7 +86,8 @@ pub fn replay(
     flush().map(|()| total)
 }
 
-/// One record with the frames of those lines that can be read now, and their marker; or none.
+/// Returns one journal record with the frames of the lines that now pass, and their marker. The
+/// batch is empty if no line passes.
 fn read_again(
     stream: &Stream,
     reject: &Reject,
@@ -90,7 +99,8 @@ fn read_again(
     let origin = Origin {
         sender: reject.sender.as_ref().into(),
         grant: Sources::from_iter(&*reject.allowed).into(),
-        // A clock that was wrong then has not become right by waiting.
+        // Times are checked against the original time of receipt, so that a reading from a clock
+        // that ran ahead does not become valid just because time has passed.
         now_ms: crate::sys::clock::parse_ms(&reject.received).ok_or_else(broken)?,
         context: reject.context.clone().into_owned(),
     };

@@ -1,4 +1,4 @@
-//! Turns what a format reads into journal entries: records for their files, and the rest as rejects.
+//! Turns what a format reads into journal entries: records for their files, the rest as rejects.
 
 use uuid::Uuid;
 
@@ -14,13 +14,14 @@ use crate::journal::record::{Batch, Lines, Target};
 use crate::layout::{Shape, reserved};
 use crate::sys::clock::format_ms;
 
-/// Past either of these, a request's rejects are kept together, and cost little more than its body.
+/// Once a request's rejects pass this count or `MAX_SINGLE_BYTES`, the rest are grouped by reason,
+/// so that they take little more space than the body did.
 const MAX_SINGLE_REJECTS: u64 = 1000;
 const MAX_SINGLE_BYTES: usize = 1 << 20;
 const TOGETHER_BYTES: usize = 1 << 20;
 const MAX_ERRORS_NAMED: usize = 10;
 
-/// Rejects of one reason that are kept together.
+/// Rejected lines that have the same reason and are stored as one reject.
 #[derive(Clone, Default)]
 struct RejectGroup {
     first_line: u64,
@@ -28,7 +29,7 @@ struct RejectGroup {
     text: Vec<u8>,
 }
 
-/// What a request's rejects have in common, worked out at the first.
+/// The state that all rejects of a request share. It is built at the first reject.
 struct RequestRejects {
     last_id: u128,
     received: String,
@@ -36,11 +37,11 @@ struct RequestRejects {
     allowed: Vec<String>,
     path: Vec<u8>,
     bytes: usize,
-    /// One for each reason.
+    /// There is one group for each `Reason`.
     groups: Vec<RejectGroup>,
 }
 
-/// Buffers that outlive a request, so that a frame allocates nothing.
+/// Buffers that are reused between requests, so that reading a frame allocates nothing.
 #[derive(Default)]
 pub struct Scratch {
     records: Records,
@@ -48,7 +49,8 @@ pub struct Scratch {
 }
 
 impl Stream {
-    /// Adds all of `body` to `batch`, as frames or rejects; or stops once `batch` is past `limit`.
+    /// Adds the lines of `body` to `batch`, as frames or rejects. It stops early once `batch` is
+    /// larger than `limit` bytes.
     pub fn read(
         &self,
         body: &[u8],
@@ -70,7 +72,8 @@ impl Stream {
     }
 }
 
-/// Keeps a body of untidy lines from paying for the fast path on every line.
+/// Tries the fast path less often while it keeps missing, so that a body of irregular lines does
+/// not pay for a failed attempt on every line.
 #[derive(Default)]
 struct FastPathBackoff {
     misses: u32,
@@ -178,7 +181,8 @@ impl<'a> BatchBuilder<'a> {
         if !self.origin.grant.allows(id) {
             return Err(Reason::Forbidden);
         }
-        // An event's name or a web user is no meter.
+        // Only frames are checked against the known sources, because the source of an event or a
+        // log line is an event name or a web user, not a meter.
         let checked = self.stream.route.format.kind.shape() == Shape::Frames;
         (!checked || self.known.contains(id)).then_some(()).ok_or(Reason::Unknown)
     }

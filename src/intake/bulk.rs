@@ -1,4 +1,5 @@
-//! A large body, which goes into the journal by itself and leaves the last of the room to meters.
+//! Appends a large body to the journal in a write of its own, outside group commit. Such a body may
+//! not use the last of the journal's space, which is reserved for meters.
 
 use super::batch_builder::Scratch;
 use super::receipt::Receipt;
@@ -8,7 +9,8 @@ use crate::journal::{Class, Refusal};
 
 /// How many times `max_body` a bulk body may grow to in the journal.
 const MAX_GROWTH: usize = 5;
-/// A small `max_body` counts as this much, since even a few rejects take far more than their lines.
+/// The growth limit treats a smaller `max_body` as this size, because even a few rejects take far
+/// more space than the lines that caused them.
 const MIN_MAX_BODY: usize = 1 << 20;
 
 pub enum BulkError {
@@ -18,7 +20,8 @@ pub enum BulkError {
 }
 
 impl Stream {
-    /// Reads `body` into the log, and gives the log's position after it. It blocks.
+    /// Parses `body`, appends it to the log, and returns the log's position after it. This call
+    /// blocks.
     pub fn append_bulk(
         &self,
         body: &[u8],

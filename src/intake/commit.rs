@@ -1,7 +1,15 @@
 //! Group commit: one write to the log for all of a thread's requests that were ready together.
 //!
-//! The first request of a group wakes the committer, which thereby queues behind every connection
-//! that is already due. Nobody waits for a timer.
+//! Invariants:
+//! - A group is appended or refused as a whole, so all its requests get the same outcome.
+//! - A request that added lines succeeds only once they are written to the log, and also synced if
+//!   `wait_for_sync` is set.
+//! - No request waits for a timer.
+//!
+//! Each request adds its lines to the shared batch and waits. The first request of a group wakes
+//! the committer task, which the runtime queues behind every connection that is already ready, so
+//! their requests join the group. The committer then starts a new group, appends the batch, and
+//! wakes the waiting requests with the outcome.
 
 use std::cell::{OnceCell, RefCell};
 use std::future::poll_fn;
@@ -15,7 +23,7 @@ use crate::journal::record::Batch;
 use crate::journal::{Class, Log, Refusal};
 use crate::sys::clock::now_ms;
 
-/// A group's buffer is given back if it has grown past this.
+/// After a write, the batch's buffer is freed instead of reused if the batch was larger than this.
 const KEPT_BYTES: usize = 4 << 20;
 
 pub struct Committer {
@@ -47,7 +55,8 @@ impl Committer {
         committer
     }
 
-    /// Lets `fill` add to the next write, and waits until that is kept or refused.
+    /// Lets `fill` add to the next write, and waits until the log has accepted or refused that
+    /// write.
     pub async fn commit<T>(&self, fill: impl FnOnce(&mut Batch) -> T) -> Result<T, Refusal> {
         let (filled, added) = {
             let mut batch = self.batch.borrow_mut();
@@ -75,7 +84,7 @@ impl Committer {
         outcome.await.map(|()| filled)
     }
 
-    /// Waits until the log is as durable up to `position` as a reply needs it to be.
+    /// Waits until the log is synced up to `position`, if replies must wait for the sync.
     pub async fn settle(&self, position: u64) {
         if self.wait_for_sync {
             let mut synced = self.log.synced();

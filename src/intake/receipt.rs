@@ -8,14 +8,14 @@ use crate::journal::record::Lines;
 #[derive(Default)]
 pub struct Receipt {
     pub lines: Lines,
-    /// Left out on purpose: headers, comments, and what a filter drops.
+    /// The number of lines left out on purpose: headers, comments, and what a filter drops.
     pub filtered: u64,
     /// The first few rejects, by line number.
     pub errors: Vec<(u64, Reason)>,
-    /// Empty, or a count for each reason.
+    /// The number of rejects for each `Reason`, or empty if there were no rejects.
     pub by_reason: Vec<u64>,
     pub header: Option<String>,
-    /// The last reject among `errors`, for people to look at.
+    /// The last reject among `errors`, as an example for the admin page.
     pub sample: Option<Box<RecentReject>>,
 }
 

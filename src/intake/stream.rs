@@ -1,4 +1,4 @@
-//! A stream at work: its route, and the log that takes its lines.
+//! A running stream: its route, and the log that takes its lines.
 
 use std::sync::Arc;
 
@@ -10,7 +10,8 @@ use crate::journal::Log;
 pub struct Stream {
     pub route: Route,
     pub log: Arc<Log>,
-    /// The place of its root among the config's roots. Streams of one root share their log.
+    /// The index of the stream's root among the config's roots. Streams with the same root share a
+    /// log.
     pub root_index: usize,
     pub known: Arc<Reloadable<KnownSources>>,
     pub instance: Option<String>,
@@ -19,7 +20,7 @@ pub struct Stream {
 /// Who sent a body, when, and what they said about it.
 #[derive(Clone)]
 pub struct Origin {
-    /// How the input names the sender, for rejects.
+    /// The input's name for the sender, which is recorded in rejects.
     pub sender: Arc<str>,
     pub grant: Grant,
     pub now_ms: u64,

@@ -14,7 +14,7 @@ struct PixelColumn {
     /// The lowest and the highest point.
     extremes: Option<[(f64, f64); 2]>,
     gap: bool,
-    /// No line leads to its points.
+    /// Whether a gap precedes this column's points, so that no line is drawn to them.
     after_gap: bool,
 }
 
@@ -41,7 +41,7 @@ impl Chart {
         (((x - self.start) / (self.end - self.start) * COLUMNS as f64) as usize).min(COLUMNS - 1)
     }
 
-    /// Points and gaps come in order.
+    /// Points and gaps must be added in order of `x`.
     pub fn point(&mut self, x: f64, y: f64) {
         let index = self.column(x);
         let column = &mut self.columns[index];
@@ -77,7 +77,8 @@ impl Chart {
             self.columns.iter().filter_map(|column| column.extremes).flatten().map(|(_, y)| y);
         let (low, high) =
             values.fold((f64::MAX, f64::MIN), |(low, high), y| (y.min(low), y.max(high)));
-        // A counter's readings are far from zero, and would be flat on a scale from there.
+        // The y axis does not always start at zero, because a cumulative counter's readings are far
+        // from zero and would look flat.
         let low = if self.from_zero || low > high || (0.0..=high / 2.0).contains(&low) {
             0.0
         } else {

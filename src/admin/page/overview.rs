@@ -1,4 +1,4 @@
-//! Is it healthy, how much is arriving, and what is going wrong.
+//! The overview page: the gateway's health, the rate of frames, and what is going wrong.
 
 use bytesize::ByteSize;
 use indicatif::HumanCount;

@@ -101,7 +101,8 @@ fn readings(query: &Query) -> QueryResult<Markup> {
         .zip(days.last())
         .map(|(first, last)| plot(query, first.day, last.day, first.interval_seconds, zone));
     let cells = days.iter().map(|day| {
-        // The day is in the first column already, and the interval the same in all rows.
+        // The times lose their date, which the first column shows. The interval column is dropped
+        // because it is the same in every row.
         let mut cells = day.cells();
         cells[6..8].iter_mut().for_each(|time| *time = time.get(11..).unwrap_or_default().into());
         cells.into_iter().take(12)
@@ -130,7 +131,7 @@ fn plot(
     };
     let (start, end) =
         (edge(query.from, Moment::MIN, first), edge(query.to, Moment::MAX, days_after(last, 1)));
-    // Counted from the start, so that ticks fall on its time of day.
+    // The x axis counts from `start`, so that ticks fall on the same time of day as `start`.
     let (mut chart, mut previous) = (Chart::new(0.0, end - start), 0.0);
     let is_gap = |from: f64, to: f64| usual.is_some_and(|usual| Day::is_gap(to - from, usual));
     query.each(|record| {
@@ -150,7 +151,7 @@ fn plot(
     }
     let in_days = end - start > 2.0 * 86_400.0;
     Ok(chart.draw(280, if in_days { 86_400.0 } else { 3600.0 }, |x| {
-        // An hour more keeps a tick on its day across a change of the clocks.
+        // Adding an hour keeps a tick's label on the right day when the clocks change.
         let stamp = Stamp::from_unix((start + x) as i64 + if in_days { 3600 } else { 0 }, zone);
         stamp.map_or(String::new(), |stamp| {
             if in_days {

@@ -57,7 +57,7 @@ impl ImportSummary {
     }
 }
 
-/// Reads a piece of a file here.
+/// Collects the frames of a piece that `send` parses itself, for mapping flags or a dry run.
 struct Mapper<'a> {
     route: &'a Route,
     file: &'a Path,
@@ -147,7 +147,8 @@ impl ImportOptions {
         })
     }
 
-    /// How lines are read here, if they are; and what the URL says about them.
+    /// Returns the route with which `send` parses lines itself, or `None` if the gateway parses
+    /// them, and the context that the URL gives.
     fn route(&self) -> Result<(Option<Route>, Context)> {
         let path = self.url.as_ref().map_or("/raw-data", |url| url.path());
         let context =
@@ -210,7 +211,8 @@ impl FileImport<'_> {
                 };
                 route.format.read(&piece, now_ms(), &mut self.context, &mut records, &mut mapper);
                 body = mapper.out.into();
-                // These lines are nowhere but in the file, so they must not count as sent.
+                // Lines that are rejected here never reach the gateway's reject files, so they must
+                // not count as sent.
                 let wrong_flags = !dry_run && body.is_empty() && self.summary.rejected() > rejected;
                 if let Some(state) = state
                     .as_mut()
@@ -239,7 +241,8 @@ impl FileImport<'_> {
                     );
                     let receipt = poster.post(&body, &what, &input.bar);
                     let receipt = receipt.inspect_err(|_| {
-                        // Nothing is in doubt but what the poster has said.
+                        // The poster has already noted any piece that may be doubled, so the state
+                        // file need not mark this one as in doubt.
                         state
                             .iter_mut()
                             .for_each(|state| _ = state.save(&input, &header_before, None));
@@ -252,7 +255,7 @@ impl FileImport<'_> {
         state.map_or(Ok(()), |state| state.save(&input, &self.context.header, None))
     }
 
-    /// `skipped` lines were put before the piece.
+    /// Adds `receipt` to the summary. `skipped` counts the header lines sent before the piece.
     fn take(&mut self, receipt: post::Acknowledgement, lines_before: u64, skipped: u64) {
         self.summary.frames += receipt.accepted;
         self.summary.filtered += receipt.filtered.saturating_sub(skipped);

@@ -1,7 +1,7 @@
 //! Imports files through a gateway's HTTP listener, for `metergate send`.
 //!
-//! Without mapping flags, lines go to the URL as they are, and its stream reads them. With them,
-//! they are read here, by the same code, and go as native frames.
+//! Without mapping flags, lines are posted unchanged, and the URL's stream parses them. With
+//! mapping flags, `send` parses them with the gateway's own format code and posts native frames.
 
 mod importer;
 mod post;

@@ -32,7 +32,7 @@ pub struct Poster {
     authorization: Option<String>,
     patience: Duration,
     pub doubts: Vec<String>,
-    /// The last body was not acknowledged.
+    /// Whether the last body went unacknowledged.
     pub failed: bool,
 }
 
@@ -63,7 +63,7 @@ impl Poster {
         Ok((reply.status().as_u16(), reply.body_mut().read_to_string()?))
     }
 
-    /// `what` names the lines of `body`.
+    /// `what` describes the lines of `body` in messages, as in "a.csv, lines 1 to 500".
     pub fn post(&mut self, body: &[u8], what: &str, bar: &ProgressBar) -> Result<Acknowledgement> {
         let (began, mut failures) = (Instant::now(), 0);
         self.failed = true;

@@ -1,5 +1,6 @@
-//! How far each file has been sent. A file is known by the text already sent from it, so one that
-//! is replaced starts again, and one that is renamed or compressed does not.
+//! Records how far each file has been sent. `send` recognises a file by the contents already sent,
+//! not by its name, so a replaced file is sent from the start, and a renamed or compressed one is
+//! not sent again.
 
 use std::fs::{self, File};
 use std::os::unix::fs::OpenOptionsExt;
@@ -27,14 +28,17 @@ struct SentFile {
     /// The stream and the source that it was sent to.
     channel: String,
     path: PathBuf,
-    /// The host and the values, which may change without making the file new.
+    /// The gateway's host and the mapping's `values`. A change in these does not make `send` start
+    /// the file again.
     manner: String,
-    /// Of the text that was sent: its length, and the XXH3 of all and of the beginning.
+    /// `offset` is the length of the text that was sent. `digest` is the XXH3 of all of that text,
+    /// and `head_digest` of its first `HEAD_BYTES`.
     offset: u64,
     digest: String,
     head_digest: u64,
     header: Option<String>,
-    /// The last line of a request that was about to be made.
+    /// The last line of the request that was about to be sent. If a later run finds this set, the
+    /// lines up to it may already be stored.
     in_doubt_to: Option<u64>,
 }
 
@@ -44,7 +48,7 @@ pub struct SendState {
     manner: String,
     read_only: bool,
     stored: StateFile,
-    /// The entry of the file being sent, and that file's beginning.
+    /// The index in `stored.files` of the file being sent, and that file's first bytes.
     current: (usize, Vec<u8>),
     _lock: Option<File>,
 }
@@ -89,7 +93,7 @@ impl SendState {
         open().with_context(|| format!("--state {}", path.display()))
     }
 
-    /// Opens `file` after what has been sent of it.
+    /// Opens `file` and skips the part that has already been sent.
     pub fn resume(&mut self, file: &Path, header: &mut Option<String>) -> Result<TextFile> {
         ensure!(
             file != "-" && file.metadata()?.is_file(),

@@ -15,7 +15,8 @@ use xxhash_rust::xxh3::Xxh3Default;
 
 const PIECE_BYTES: usize = 512 << 10;
 const MAX_LINE_BYTES: usize = 8 << 20;
-/// A file that has not changed for this long is not in the middle of a line.
+/// A file that has not changed for this long is taken to be complete, even without a final line
+/// end.
 const SETTLED: Duration = Duration::from_secs(60);
 
 pub struct TextFile {
@@ -25,11 +26,11 @@ pub struct TextFile {
     json: bool,
     may_grow: bool,
     pub bar: ProgressBar,
-    /// Of the text that has been sent.
+    /// `offset`, `lines` and `digest` describe the text that has been sent so far.
     pub offset: u64,
     pub lines: u64,
     pub digest: Xxh3Default,
-    /// Whether that ends within a line.
+    /// Whether the text sent so far ends in the middle of a line.
     pub unfinished: bool,
 }
 
@@ -85,12 +86,13 @@ impl TextFile {
         Ok(())
     }
 
-    /// What comes next, of which there is at least a piece's worth unless the file ends.
+    /// Returns the buffered text that comes next: at least one piece, unless the file ends sooner.
     pub fn peek(&self) -> &[u8] {
         &self.buffer
     }
 
-    /// Passes over `len` bytes as if they were sent, or over all that there are.
+    /// Skips to offset `len` as if the text before it had been sent, or to the end of a shorter
+    /// file.
     pub fn skip(&mut self, len: u64) -> Result<()> {
         while self.offset < len && !self.buffer.is_empty() {
             let piece: Vec<_> =
@@ -134,7 +136,7 @@ impl TextFile {
         if !self.json {
             return lines();
         }
-        // A broken value goes too, unless it may be only the beginning of a good one.
+        // A broken value is sent too, unless it may be just the beginning of a valid one.
         let unfinished = |rest| {
             serde_json::from_slice::<serde::de::IgnoredAny>(rest).is_err_and(|error| error.is_eof())
         };

@@ -20,7 +20,7 @@ pub const SMALL_BYTES: usize = 64 << 10;
 const MIN_BULK_POOL_BYTES: usize = 32 << 20;
 /// How long a body waits for memory before its sender is told to come back.
 const QUEUE_TIME: Duration = Duration::from_secs(15);
-/// A body is given one more second for each so many bytes.
+/// A body's deadline is extended by one second each time this many bytes arrive.
 const SLOWEST_BYTES_PER_SECOND: usize = 16 << 10;
 
 pub struct BodyReceiver {
@@ -66,7 +66,8 @@ impl BodyReceiver {
         let framed =
             || headers.contains_key(CONTENT_LENGTH) || headers.contains_key(TRANSFER_ENCODING);
         match declared {
-            // HTTP reads this as no body, and a 200 would drop whatever follows.
+            // With neither header, HTTP treats the request as having no body, so a 200 would
+            // acknowledge data that was never read.
             Some(0) if !optional && !framed() => {
                 return Err(Failure::new(StatusCode::LENGTH_REQUIRED, "Content-Length is missing"));
             }
@@ -85,7 +86,8 @@ impl BodyReceiver {
             } else if len > self.max_body {
                 return Err(self.too_large());
             }
-            // Bulk memory goes to those who have shown that they send, not to those who announce.
+            // Bulk memory is reserved only after more than `SMALL_BYTES` have arrived, so a sender
+            // cannot tie it up just by declaring a large body.
             if len > SMALL_BYTES && memory.is_none() {
                 let most = declared.unwrap_or(self.max_body);
                 slot.hold(len);
@@ -125,7 +127,8 @@ async fn reserve(
 }
 
 impl Compression {
-    /// A `.gz` file posted as it is has no header to say so, but no text begins as it does.
+    /// Gzip is also recognised by its first two bytes, because a `.gz` file may be posted without
+    /// `Content-Encoding`. No text begins with those bytes.
     pub fn of(headers: &HeaderMap, body: &[u8]) -> Result<Self, Failure> {
         let named =
             headers.get(CONTENT_ENCODING).map(|value| value.as_bytes().to_ascii_lowercase());
@@ -137,12 +140,13 @@ impl Compression {
                 StatusCode::UNSUPPORTED_MEDIA_TYPE,
                 "send the body plain or as gzip",
             )),
-            // Devices put character sets here, and a meter does not try again.
+            // An unknown encoding is read as plain, because some devices put a character set in
+            // this header, and a meter does not retry a refused request.
             _ => Ok(Self::Plain),
         }
     }
 
-    /// The plain bytes; `None` if they are more than `limit`.
+    /// Returns the decompressed body, or `None` if it is longer than `limit`.
     pub fn decode(self, body: &Bytes, limit: usize) -> Result<Option<Bytes>, Failure> {
         let decoder: Box<dyn Read> = match self {
             Self::Plain => return Ok((body.len() <= limit).then(|| body.clone())),

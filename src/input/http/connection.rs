@@ -25,9 +25,9 @@ const LINGER_SECONDS: u32 = 3;
 
 pub async fn serve(thread: &HttpThread, mut socket: TcpStream, peer: Peer<'_>) {
     let slot = peer.slot;
-    // A connection is made for a request, so a stop waits for that one too.
+    // A new connection counts as being in a request, so a stop waits for its first request too.
     slot.wait(thread.limits.request_seconds, true);
-    // Until it speaks, a connection has no buffers.
+    // Buffers are allocated only once the peer has sent something.
     if slot.bound(socket.readable()).await.is_err() {
         return;
     }
@@ -86,7 +86,7 @@ async fn speak(
     refused.get() || unreadable
 }
 
-/// Reads to the end, with no buffer of its own between reads.
+/// Reads and drops bytes until the peer closes. It holds no buffer while it waits.
 async fn discard(socket: &TcpStream) {
     while socket.readable().await.is_ok() {
         let read = socket.try_read(&mut [0; BUFFER_BYTES]);

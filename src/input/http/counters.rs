@@ -1,4 +1,4 @@
-//! One thread's counts. Only that thread writes them, so no cache line is fought over.
+//! One thread's counts. Only that thread writes them, so threads do not contend for a cache line.
 
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -54,7 +54,7 @@ impl Counters {
         recent.truncate(RECENT_REJECTS);
     }
 
-    /// One of each recent request that had any, newest first.
+    /// Returns one reject from each recent request that had any, newest first.
     pub fn recent_rejects(all: &[Self]) -> Vec<RecentReject> {
         let mut recent: Vec<_> = all.iter().flat_map(|one| one.recent.lock().clone()).collect();
         recent.sort_by_key(|reject| std::cmp::Reverse(reject.received_ms));

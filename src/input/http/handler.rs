@@ -37,7 +37,7 @@ pub struct SharedState {
 pub struct Peer<'a> {
     pub address: Arc<str>,
     pub policy: &'a ListenerPolicy,
-    /// What its certificate allows.
+    /// The sources that the peer's client certificate allows.
     pub certified: Option<Grant>,
     pub slot: &'a ConnectionSlot,
 }
@@ -45,14 +45,14 @@ pub struct Peer<'a> {
 pub struct Handler {
     shared: Arc<SharedState>,
     thread: usize,
-    /// One for each root.
+    /// There is one committer for each root, indexed by `Stream::root_index`.
     committers: Vec<Rc<Committer>>,
     scratch: RefCell<Scratch>,
 }
 
 impl From<Refusal> for Failure {
     fn from(refusal: Refusal) -> Self {
-        // The cause may name local paths; it is in the log and the status.
+        // The reply omits the cause, which may name local paths. The log and the status show it.
         let message = match refusal {
             Refusal::Full => "the journal is full; nothing of this request was kept",
             Refusal::Disk(_) => "the journal cannot be written; nothing of this request was kept",
@@ -167,7 +167,8 @@ impl Handler {
         origin: Origin,
     ) -> Result<Receipt, Failure> {
         let shared = &self.shared;
-        // Text seldom shrinks more than this; a body that did is decoded again with full room.
+        // Text seldom compresses by more than 32 to 1. A body that does is decoded a second time,
+        // with room for `max_body`.
         let likely = body.bytes.len() * if compression == Compression::Plain { 1 } else { 32 };
         let body = Arc::new(body);
         for room in [likely.min(shared.max_body), shared.max_body] {

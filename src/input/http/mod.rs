@@ -1,7 +1,7 @@
-//! The meters' listeners: from a socket to intake.
+//! The meters' listeners, which carry requests from a socket to intake.
 //!
-//! Each thread has its own runtime, connections and counters. Threads meet only at the log's lock,
-//! which is taken once for all the requests that were ready together.
+//! Each thread has its own runtime, connections and counters. Threads contend only for the log's
+//! lock, which a thread takes once for all its requests that were ready together.
 
 mod body;
 mod connection;

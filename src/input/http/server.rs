@@ -26,7 +26,7 @@ use crate::sys::watchdog;
 const STOP_IDLE: Duration = Duration::from_millis(500);
 /// At a stop, how long the requests under way may take.
 const STOP_BUSY: Duration = Duration::from_secs(5);
-/// How often a thread shows that its loop is turning.
+/// How often a thread tells the watchdog that its event loop is still running.
 const HEARTBEAT: Duration = Duration::from_secs(5);
 
 pub struct HttpInput {
@@ -113,7 +113,7 @@ impl HttpThread {
         loop {
             self.table.make_room(self.limits.connections.div_ceil(self.limits.threads)).await;
             let Ok((socket, peer)) = listener.accept().await else {
-                // Out of descriptors or memory, or the peer has gone already.
+                // The process is out of descriptors or memory, or the peer has already gone.
                 sleep(Duration::from_millis(10)).await;
                 continue;
             };

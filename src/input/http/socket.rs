@@ -6,7 +6,7 @@ use std::task::{Context, Poll};
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
-/// Drops the replies that nobody is there for, so that the requests behind them are still read.
+/// Discards replies once the peer has hung up, so that the requests it already sent are still read.
 pub struct IgnoreBrokenPipe<S>(pub S);
 
 fn forgive<T>(outcome: Poll<io::Result<T>>, done: T) -> Poll<io::Result<T>> {
@@ -41,7 +41,8 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for IgnoreBrokenPipe<S> {
         forgive(Pin::new(&mut self.0).poll_flush(cx), ())
     }
 
-    /// The connection's owner closes it, and knows whether it needs to linger.
+    /// Only flushes. `connection::serve` closes the socket, because it knows whether to linger
+    /// first.
     fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context) -> Poll<io::Result<()>> {
         self.poll_flush(cx)
     }

@@ -1,7 +1,17 @@
-//! One thread's connections, and which of them must go when time, slots or memory run out.
+//! One thread's connections, and which of them to close when time, slots or memory run out.
 //!
-//! Deadlines are whole seconds in a cell, which a sweep looks at. A timer for each request would
-//! cost a noticeable share of the request.
+//! Invariants:
+//! - Every open connection has one slot, which is freed on drop.
+//! - The table's `held` is the sum of its slots' `held`.
+//! - A connection whose request has fully arrived is not expired until it has been answered.
+//!
+//! A connection takes a slot when it is accepted. `wait` gives the peer a deadline, `extend` moves
+//! it as the body arrives, and `stop_waiting` clears it once the request is complete. A slot
+//! expires when its deadline passes, when the table needs its room or memory, or when it is idle at
+//! a stop. `bound` then fails instead of waiting, which ends the connection.
+//!
+//! Deadlines are whole seconds, and one sweep checks them all each second. A timer for each request
+//! would be a noticeable share of the request's cost.
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::future::poll_fn;
@@ -20,12 +30,13 @@ use crate::http::Failure;
 #[derive(Default)]
 pub struct ConnectionTable {
     slots: RefCell<Slab<Rc<SlotState>>>,
-    /// Seconds, as of the last sweep. It stands still while there is no connection.
+    /// The table's clock in seconds, advanced by each sweep. It stops while there is no connection.
     now: Cell<u32>,
-    /// The bytes of unfinished small bodies, and their limit.
+    /// `held` counts the bytes of small bodies that are still arriving, and `most_held` is its
+    /// limit.
     held: Cell<usize>,
     most_held: usize,
-    /// Counts the arrivals of such bytes.
+    /// Counts the calls to `hold`, so that slots can be ordered by when their bytes last arrived.
     arrivals: Cell<u64>,
     opened: Notify,
     closed: Notify,
@@ -33,8 +44,8 @@ pub struct ConnectionTable {
 
 #[derive(Default)]
 struct SlotState {
-    /// Since which second it has waited for its peer, and until which it may. `None` while it is
-    /// the peer that waits.
+    /// The second at which the connection began waiting for its peer, and its deadline. It is
+    /// `None` while the peer is waiting for the gateway's reply.
     waiting: Cell<Option<(u32, u32)>>,
     in_request: Cell<bool>,
     held: Cell<usize>,
@@ -63,8 +74,9 @@ impl ConnectionTable {
         ConnectionSlot { table: self.clone(), state, key }
     }
 
-    /// Waits until there are fewer than `most` connections, ending those that have waited longest.
-    /// One that has not had a full second is spared: in a burst, newcomers can wait in the kernel.
+    /// Waits until there are fewer than `most` connections, closing those that have waited longest
+    /// for their peer. A connection that has waited less than a full second is spared, because in a
+    /// burst new connections can wait in the kernel's backlog.
     pub async fn make_room(&self, most: usize) {
         while self.size() >= most {
             let since =
@@ -91,7 +103,7 @@ impl ConnectionTable {
         }
     }
 
-    /// The live slots that have a `key`, in its order.
+    /// Returns the unexpired slots for which `key` gives a value, sorted by that value.
     fn sorted<K: Ord>(&self, key: impl Fn(&SlotState) -> Option<K>) -> Vec<Rc<SlotState>> {
         let slots = self.slots.borrow();
         let live = slots.iter().map(|(_, state)| state).filter(|state| !state.expired.get());
@@ -119,7 +131,7 @@ impl ConnectionTable {
     }
 }
 
-/// A connection's state in its table, given up even if serving it panics.
+/// A connection's entry in the table. It is freed on drop, even if serving the connection panics.
 pub struct ConnectionSlot {
     table: Rc<ConnectionTable>,
     state: Rc<SlotState>,
@@ -127,7 +139,8 @@ pub struct ConnectionSlot {
 }
 
 impl ConnectionSlot {
-    /// Gives the peer so long, for a request that has begun or for the next one.
+    /// Gives the peer `seconds` to finish its request if `in_request`, or else to begin the next
+    /// one.
     pub fn wait(&self, seconds: u32, in_request: bool) {
         let now = self.table.now.get();
         self.state.waiting.set(Some((now, now.saturating_add(seconds))));
@@ -136,20 +149,21 @@ impl ConnectionSlot {
         self.table.set_held(&self.state, 0);
     }
 
-    /// The peer is getting on, and has earned more time.
+    /// Moves the deadline `seconds` later, because the request is making progress.
     pub fn extend(&self, seconds: u32) {
         let later = |(_, until): (u32, u32)| (self.table.now.get(), until.saturating_add(seconds));
         self.state.waiting.update(|waiting| waiting.map(later));
     }
 
-    /// The request is whole, so it is we who are being waited for.
+    /// Clears the deadline, because the request is complete and the peer now waits for the gateway.
     pub fn stop_waiting(&self) {
         self.wait(0, true);
         self.state.waiting.set(None);
     }
 
-    /// Notes how much of an unfinished body it holds. Past the table's limit, the bodies that have
-    /// stalled longest are ended, so a sender that keeps sending never waits for memory.
+    /// Records how many bytes of an unfinished body this connection holds. Past the table's limit,
+    /// the connections that have stalled longest are expired, so an active sender never waits for
+    /// memory.
     pub fn hold(&self, bytes: usize) {
         let table = &self.table;
         table.set_held(&self.state, bytes);
@@ -163,7 +177,8 @@ impl ConnectionSlot {
         }
     }
 
-    /// Awaits `future` until the slot expires. It is polled first, so what has arrived is served.
+    /// Awaits `future`, or fails once the slot has expired. `future` is polled before the expiry is
+    /// checked, so data that has already arrived is still served.
     pub async fn bound<T>(&self, future: impl Future<Output = T>) -> Result<T, Failure> {
         let mut future = pin!(future);
         poll_fn(|context| match future.as_mut().poll(context) {

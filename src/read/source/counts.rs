@@ -10,13 +10,13 @@ use crate::format::json::Pointers;
 use crate::frame::time::Date;
 use crate::layout::Shape;
 
-/// What can be told from a log line's request, beside its own fields.
+/// The fields that are derived from a log line's request, in addition to the line's own fields.
 const OF_REQUEST: [&str; 3] = ["method", "path", "section"];
 
 #[derive(Serialize)]
 pub struct FieldCount {
     pub day: Date,
-    /// Empty where a record lacks the field, or none was asked for.
+    /// The field's value. It is empty if the record lacks the field, or no field was asked for.
     pub value: String,
     pub count: u64,
 }

@@ -1,4 +1,4 @@
-//! What a source's frames come to on each day, and where some are missing.
+//! Daily statistics of a source's frames, including the gaps where readings are missing.
 
 use std::collections::BTreeMap;
 
@@ -21,10 +21,10 @@ pub struct Day {
     pub last: String,
     pub empty: u64,
     pub repeated: u64,
-    /// Those that end on this day, and the readings that they lack.
+    /// `gaps` counts the gaps that end on this day, and `missing` the readings that they lack.
     pub gaps: u64,
     pub missing: u64,
-    /// The median over the whole range.
+    /// The median time between readings, over the query's whole range.
     pub interval_seconds: Option<f64>,
 }
 
@@ -70,7 +70,7 @@ impl Day {
         ]
     }
 
-    /// Half an interval of slack lets a late reading pass.
+    /// Half an interval of slack keeps a late reading from counting as a gap.
     pub fn is_gap(step: f64, usual: f64) -> bool {
         step > 1.5 * usual
     }
@@ -83,7 +83,7 @@ struct DayTally {
     repeated: u64,
     first: String,
     last: String,
-    /// How often each step, in milliseconds, led to a reading.
+    /// Counts the day's readings by the milliseconds since the previous reading.
     steps: BTreeMap<u64, u64>,
 }
 
@@ -102,7 +102,7 @@ impl Query<'_> {
             match previous.replace(record.moment) {
                 Some(before) if before == record.moment => tally.repeated += 1,
                 Some(before) => {
-                    // Whole seconds keep the table small where clocks jitter.
+                    // Rounding to whole seconds keeps `steps` small when a meter's clock jitters.
                     let step = record.moment.as_f64() - before.as_f64();
                     let millis = if step >= 1.0 {
                         step.round() * 1000.0

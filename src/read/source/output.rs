@@ -1,4 +1,4 @@
-//! Answers as JSON or CSV.
+//! Writes query results as JSON or CSV.
 
 use std::borrow::Cow;
 use std::io::{self, Write};
@@ -48,7 +48,7 @@ fn write_json(out: &mut dyn Write, value: &impl Serialize) -> io::Result<()> {
 struct JsonFrame<'a> {
     id: &'a str,
     time: &'a str,
-    /// Text, so that no digit changes.
+    /// The value is a JSON string, so that no digit changes.
     value: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     flag: Option<&'a str>,
@@ -75,7 +75,8 @@ impl StreamReader<'_> {
 }
 
 impl Query<'_> {
-    /// Writes nothing until the first record is known, so that an early error comes alone.
+    /// Writes nothing until the first record is known, so that an early error is not preceded by
+    /// partial output.
     pub fn write_records(&self, format: OutputFormat, out: &mut dyn Write) -> QueryResult<()> {
         let mut first = true;
         self.each(|record| {

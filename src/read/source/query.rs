@@ -1,4 +1,4 @@
-//! What is asked for: a stream's files, one source, and a range of time.
+//! A query: a stream's files, one source, and a range of time.
 
 use std::time::Instant;
 
@@ -23,12 +23,13 @@ pub enum QueryError {
 
 pub type QueryResult<T> = Result<T, QueryError>;
 
-/// One stream's files, and what a query of them may cost.
+/// Reads one stream's files, within limits on a query's memory and time.
 #[derive(Clone, Copy)]
 pub struct StreamReader<'a> {
     pub route: &'a Route,
     pub store: &'a dyn Archive,
-    /// For the records that wait to be put in order: those of about three days.
+    /// The memory limit for records that are waiting to be sorted. About three days of records wait
+    /// at a time.
     pub memory_bytes: usize,
     pub deadline: Option<Instant>,
 }
@@ -43,7 +44,7 @@ pub struct Query<'a> {
 }
 
 impl<'a> StreamReader<'a> {
-    /// A bare date is its midnight. That, like any time without an offset, is in the stream's zone.
+    /// A date without a time means midnight. Any bound without an offset is in the stream's zone.
     pub fn query(
         self,
         source: &'a str,

@@ -12,9 +12,9 @@ use crate::store::each_line;
 
 pub struct StoredRecord {
     pub moment: Moment,
-    /// The date that its time spells.
+    /// The date as written in the record's timestamp: `2013-04-26T23:30:00-05:00` is on 26 April.
     pub day: Date,
-    /// As stored, without its line end.
+    /// The line as it is stored, without its line end.
     pub line: Box<str>,
 }
 
@@ -61,7 +61,7 @@ impl Query<'_> {
                     false => Ok(()),
                 }
             })?;
-            // No later file can hold anything before this.
+            // No later file can hold a record before `settled`, so earlier records can be emitted.
             let settled = files.get(index + 1).map_or(i64::MAX, |next| next.reach().0);
             if settled > file.reach().0 {
                 waiting.sort_by_key(|record| record.moment);
@@ -76,7 +76,8 @@ impl Query<'_> {
         Ok(())
     }
 
-    /// `None` for a line that is out of range, another source's, or not the gateway's.
+    /// Returns `None` for a line that is out of range, belongs to another source, or was not
+    /// written by the gateway.
     fn read(
         &self,
         line: &[u8],
@@ -95,14 +96,16 @@ impl Query<'_> {
                 parse(line.strip_prefix(self.source)?.strip_prefix(',')?.split_once(',')?.0)?
             }
             Shape::AccessLog => parse(LogLine::parse(line.as_bytes())?.time)?,
-            // An event that was filed by its time of receipt has only its path to go by.
+            // An event that was filed by its time of receipt has no time of its own, so it takes
+            // the time from its file's path.
             Shape::Events => {
                 let mut fields = Vec::new();
                 let stamp = format.event_time(line, &mut fields, &mut buffer).or(file.start())?;
                 (stamp.moments(format.rules.zone), stamp.date())
             }
         };
-        // In autumn a wall-clock time comes twice. So does a meter's reading for it.
+        // When the clocks go back, a wall-clock time occurs twice and a meter reports it twice. The
+        // first such frame gets the earlier instant, and a repeat the later one.
         let moment = second
             .filter(|_| self.shape() == Shape::Frames && !seen_once.insert(first))
             .unwrap_or(first);

@@ -12,7 +12,7 @@ pub struct Stats {
 }
 
 impl Stats {
-    /// Says whether `text` is a number.
+    /// Adds `text` if it is a number, and returns whether it was.
     pub fn add(&mut self, text: &str) -> bool {
         let exact = if text.contains(['e', 'E']) {
             Decimal::from_scientific(text)
@@ -35,7 +35,8 @@ impl Stats {
         true
     }
 
-    /// Sum, minimum, maximum and mean, each spelled as a JSON number if it has a value.
+    /// Returns the sum, minimum, maximum and mean as JSON numbers, or `None` where there is no
+    /// value.
     pub fn format(&self) -> [Option<String>; 4] {
         match (self.exact, self.approximate) {
             (None, None) => Default::default(),

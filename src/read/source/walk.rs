@@ -1,5 +1,5 @@
-//! Finds files by following a path template. A directory is listed only where the template leaves
-//! its next name open, so one source's files cost the same among any number of sources.
+//! Finds files by following a path template. A directory is listed only where the template does not
+//! fix the next name, so finding one source's files costs the same however many sources exist.
 
 use std::collections::BTreeSet;
 
@@ -21,7 +21,7 @@ pub struct DatedPath {
 }
 
 impl DatedPath {
-    /// The first wall-clock time that it can hold.
+    /// The earliest wall-clock time that a line under this path can have.
     pub fn start(&self) -> Option<Stamp<'static>> {
         let [year, month, day, hour] = self.known;
         let date =
@@ -29,7 +29,7 @@ impl DatedPath {
         Stamp::at_hour(date, month.and(day).and(hour).unwrap_or(0))
     }
 
-    /// The Unix seconds that it can hold, whatever the offsets.
+    /// The range of Unix seconds that lines under this path can have, allowing for any UTC offset.
     pub fn reach(&self) -> (i64, i64) {
         let hours = match self.known {
             [_, None, ..] => 366 * 24,
@@ -106,7 +106,7 @@ impl Query<'_> {
         Ok(places)
     }
 
-    /// The last day that has a file, if the template knows days.
+    /// The last day that has a file, if the template includes the day.
     pub fn last_day(&self) -> QueryResult<Option<Date>> {
         Ok(self
             .files()?
@@ -118,8 +118,8 @@ impl Query<'_> {
 }
 
 impl StreamReader<'_> {
-    /// In order, the first `limit` ids that begin with `prefix` and come after `after`; and whether
-    /// there are more.
+    /// Returns, in order, the first `limit` ids that begin with `prefix` and sort after `after`,
+    /// and whether there are more.
     pub fn sources(
         &self,
         prefix: &str,

@@ -1,5 +1,5 @@
-//! A view's columns, from `line` and its path. What the path tells is taken from it, because Spark
-//! and DuckDB test a condition on the path before they open the file.
+//! Builds a view's columns from `line` and its file's path. A value that the path contains is taken
+//! from the path, because Spark and DuckDB test a condition on the path before they open the file.
 
 use super::Engine;
 use crate::config::Route;
@@ -8,7 +8,7 @@ use crate::layout::Part;
 use crate::layout::Shape;
 use crate::layout::pattern;
 
-/// Room for the 17 digits of a printed float, and for sums.
+/// This type has room for the 17 digits of a printed float, and for sums of such values.
 const VALUE: &str = "DECIMAL(38, 18)";
 
 /// Two select lists: `texts` cuts up a line, and `typed` reads those pieces.
@@ -34,7 +34,7 @@ pub fn of(engine: Engine, route: &Route) -> Columns {
     builder.columns
 }
 
-/// Hive 2's own `nullif` fails on computed text.
+/// Stands in for `nullif`, which fails on computed text in Hive 2.
 fn null_if(text: &str, literals: &str) -> String {
     format!("CASE WHEN {text} NOT IN ({literals}) THEN {text} END")
 }
@@ -48,7 +48,8 @@ impl ColumnsBuilder<'_> {
         self.columns.typed.push(format!("{expression} AS {}", self.engine.name(name)));
     }
 
-    /// DuckDB skips files only for a cast that is in the select which reads them.
+    /// Adds a column to the inner select. DuckDB skips files for a condition on a cast only if the
+    /// cast is in the select that reads them.
     fn inner_column(&mut self, name: &str, expression: &str) {
         let name = self.engine.name(name);
         self.text(&name, expression);
@@ -96,7 +97,8 @@ impl ColumnsBuilder<'_> {
         for (place, name) in ["time_text", "value_text", "flag_text"].iter().enumerate() {
             self.text(name, &engine.field(place + 2));
         }
-        // Hive would skip no file for it, and may forbid `reflect`.
+        // Hive takes the id from the line. Taking it from the path would not make Hive skip files,
+        // and needs `reflect`, which may be forbidden.
         let id = self.source().filter(|_| engine != Engine::Hive);
         self.inner_column("id", &id.unwrap_or_else(|| engine.field(1)));
         self.calendar(Some("time_text"));
@@ -127,7 +129,8 @@ impl ColumnsBuilder<'_> {
         if let Some(source) = self.source() {
             self.inner_column("source", &source);
         }
-        // `01/Aug/1995:00:00:01 -0400` is respelled by position, which no locale can upset.
+        // `01/Aug/1995:00:00:01 -0400` is rewritten as an ISO time by character position, so the
+        // result does not depend on the locale.
         let month = "instr('...jan.feb.mar.apr.may.jun.jul.aug.sep.oct.nov.dec', \
                      lower(substr(time_text, 4, 3)))";
         let month = format!("lpad(CAST(CAST({month} / 4 AS INT) AS STRING), 2, '0')");

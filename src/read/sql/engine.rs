@@ -1,4 +1,4 @@
-//! How each engine spells things.
+//! The SQL syntax that differs between engines.
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Engine {
@@ -15,14 +15,15 @@ impl Engine {
         )
     }
 
-    /// A string literal.
+    /// Quotes `text` as a string literal.
     pub fn text(self, text: &str) -> String {
         if self == Self::Duckdb {
             return format!("'{}'", text.replace('\'', "''"));
         }
         let mut quoted = String::from("'");
         for c in text.chars() {
-            // Their shells count quotes, cut at `;` and expand `${…}` before they parse.
+            // The Spark and Hive shells count quotes, split at `;` and expand `${…}` before they
+            // parse the SQL, so those characters are written as octal escapes.
             let is_special = matches!(c, '\'' | '"' | ';') || (c == '{' && quoted.ends_with('$'));
             match c {
                 '\\' => quoted += r"\\",
@@ -33,13 +34,13 @@ impl Engine {
         quoted + "'"
     }
 
-    /// An identifier.
+    /// Quotes `name` as an identifier.
     pub fn name(self, name: &str) -> String {
         let quote = if self == Self::Duckdb { "\"" } else { "`" };
         format!("{quote}{}{quote}", name.replace(quote, &quote.repeat(2)))
     }
 
-    /// The path of a line's file.
+    /// The expression for the path of the file that a line came from.
     pub(super) fn path(self) -> &'static str {
         match self {
             Self::Spark => "_metadata.file_path",
@@ -56,11 +57,11 @@ impl Engine {
     }
 
     pub(super) fn extract(self, text: &str, pattern: &str, group: usize) -> String {
-        // Java's `.` stops at Unicode's line ends, which a log line may hold.
+        // Without `(?s)`, Java's `.` stops at Unicode line ends, which a log line may contain.
         format!("regexp_extract({text}, {}, {group})", self.text(&format!("(?s){pattern}")))
     }
 
-    /// A frame's field, counted from 1. One that is missing is empty or NULL.
+    /// The expression for a frame's field, counted from 1. A missing field is empty or NULL.
     pub(super) fn field(self, number: usize) -> String {
         match self {
             Self::Hive => format!("split(line, ',')[{}]", number - 1),
@@ -68,22 +69,22 @@ impl Engine {
         }
     }
 
-    /// NULL for what does not fit, so that one odd line cannot fail every query.
+    /// The cast gives NULL for text that does not convert, so one bad line cannot fail every query.
     pub(super) fn cast(self, text: &str, to: &str) -> String {
         format!("{}({text} AS {to})", if self == Self::Hive { "CAST" } else { "TRY_CAST" })
     }
 
-    /// The id that a directory's name stands for.
+    /// The expression that decodes a percent-encoded directory name into the source's id.
     pub(super) fn decode(self, name: &str) -> String {
         match self {
             Self::Duckdb => format!("url_decode({name})"),
-            // Its paths are URIs, in which each `%` is escaped again.
+            // Spark's paths are URIs, in which each `%` is escaped a second time.
             Self::Spark => format!("url_decode(url_decode({name}))"),
             Self::Hive => format!("reflect('java.net.URLDecoder', 'decode', {name}, 'UTF-8')"),
         }
     }
 
-    /// The instant of an ISO time, whatever the zone of the engine's session.
+    /// The expression for an ISO time's instant. It does not depend on the engine's own time zone.
     pub(super) fn instant(self, time: &str, zone: &str) -> String {
         let has_offset = self.matches(time, "(Z|[-+][0-9]{2}:[0-9]{2})$");
         let zone = self.text(zone);

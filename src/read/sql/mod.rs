@@ -1,5 +1,5 @@
-//! Table definitions for engines that read the stored files. Each table is a view over whole lines
-//! and their paths, which is the one way that suits every template.
+//! SQL definitions for engines that read the stored files. Each is a view over whole lines and
+//! their paths, because that is the only approach that works for every template.
 
 mod columns;
 mod engine;

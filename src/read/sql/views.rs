@@ -4,10 +4,10 @@ use super::engine::Engine;
 use super::{columns, paths};
 use crate::config::Route;
 
-/// The streams that write the same files.
+/// One view, shared by all streams that write the same files.
 struct View<'a> {
     name: String,
-    /// Never empty.
+    /// A view always has at least one route.
     routes: Vec<&'a Route>,
 }
 
@@ -32,7 +32,7 @@ fn views(routes: &[Route]) -> Vec<View<'_>> {
     views
 }
 
-/// Statements that may be run again, to follow a change of config.
+/// Returns the statements that define the views. They can be run again after the config changes.
 pub fn script(engine: Engine, routes: &[Route]) -> String {
     let views = views(routes);
     let definitions = views.iter().map(|view| view.comment() + &view.definition(engine));
