@@ -9,7 +9,7 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 /// Discards replies once the peer has hung up, so that the requests it already sent are still read.
 pub struct IgnoreBrokenPipe<S>(pub S);
 
-fn forgive<T>(outcome: Poll<io::Result<T>>, done: T) -> Poll<io::Result<T>> {
+fn ignore_broken_pipe<T>(outcome: Poll<io::Result<T>>, done: T) -> Poll<io::Result<T>> {
     outcome.map(|outcome| match outcome {
         Err(e) if matches!(e.kind(), ErrorKind::BrokenPipe | ErrorKind::ConnectionReset) => {
             Ok(done)
@@ -34,11 +34,11 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for IgnoreBrokenPipe<S> {
         cx: &mut Context,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        forgive(Pin::new(&mut self.0).poll_write(cx, bytes), bytes.len())
+        ignore_broken_pipe(Pin::new(&mut self.0).poll_write(cx, bytes), bytes.len())
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context) -> Poll<io::Result<()>> {
-        forgive(Pin::new(&mut self.0).poll_flush(cx), ())
+        ignore_broken_pipe(Pin::new(&mut self.0).poll_flush(cx), ())
     }
 
     /// Only flushes. `connection::serve` closes the socket, because it knows whether to linger

@@ -172,8 +172,8 @@ impl ConnectionSlot {
         if table.held.get() > table.most_held {
             let holders =
                 table.sorted(|state| (state.held.get() > 0).then(|| state.last_arrival.get()));
-            let crowded = |_: &&Rc<SlotState>| table.held.get() > table.most_held / 16 * 15;
-            holders.iter().take_while(crowded).for_each(|state| table.expire(state));
+            let over_limit = |_: &&Rc<SlotState>| table.held.get() > table.most_held / 16 * 15;
+            holders.iter().take_while(over_limit).for_each(|state| table.expire(state));
         }
     }
 
