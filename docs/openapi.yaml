@@ -86,6 +86,8 @@ paths:
   /api/rejects/replay:
     post:
       summary: Put this instance's rejects through the running config
+      parameters:
+        - { name: slow_clock, in: query, description: Count `max_ahead` from now, schema: { type: boolean } }
       responses:
         "200":
           description: Counts of lines, but for `frames`
@@ -98,6 +100,28 @@ paths:
                   frames: { type: integer }
                   already_replayed: { type: integer }
                   still_rejected: { type: object, additionalProperties: { type: integer } }
+                  no_longer_ahead: { type: integer, description: What `slow_clock` would add }
+                  failures: { type: array, items: { type: string }, description: Not empty only in a 503 }
+        default: { $ref: "#/components/responses/error" }
+  /api/stuck/drop:
+    post:
+      summary: Delete the lines that wait for a stuck file
+      parameters:
+        - { name: path, in: query, required: true, schema: { type: string } }
+        - { name: root, in: query, description: Needed if the path is stuck under several, schema: { type: string } }
+        - { name: lines, in: query, description: Only if exactly so many wait, schema: { type: integer } }
+      responses:
+        "200": { description: "`lines` is how many were dropped" }
+        default: { $ref: "#/components/responses/error" }
+  /api/stuck/redirect:
+    post:
+      summary: Deliver the lines that wait for a stuck file to another path
+      parameters:
+        - { name: path, in: query, required: true, schema: { type: string } }
+        - { name: root, in: query, description: Needed if the path is stuck under several, schema: { type: string } }
+        - { name: to, in: query, required: true, schema: { type: string } }
+      responses:
+        "200": { description: "`lines` is how many were redirected" }
         default: { $ref: "#/components/responses/error" }
   /metrics:
     get:
@@ -150,11 +174,19 @@ components:
               stored_rejects: { type: integer }
               pending: { type: integer }
               lost: { type: integer }
+              dropped: { type: integer, description: Those of `lost` that an operator dropped }
+              repeated_requests: { type: integer }
               oldest_pending_seconds: { type: number }
               not_ready: { type: [string, "null"] }
               stores:
                 type: array
-                items: { type: object, properties: { root: { type: string }, error: { type: [string, "null"] } } }
+                items:
+                  type: object
+                  properties:
+                    root: { type: string }
+                    error: { type: [string, "null"] }
+                    refusing: { type: [string, "null"], description: Why frames for this root get 503 }
+                    files_changed: { type: integer, description: By other programs }
               stuck:
                 type: array
                 items: { type: object, properties: { path: { type: string }, cause: { type: string }, pending: { type: integer } } }

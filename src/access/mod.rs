@@ -6,5 +6,5 @@ pub mod tls;
 mod tokens;
 
 pub use self::reloadable::{Reload, Reloadable};
-pub use self::sources::{Grant, KnownSources, Sources};
+pub use self::sources::{Grant, KnownSources, Listing, Sources, secure_digest};
 pub use self::tokens::{Tokens, first_token};

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use regex::Regex;
 
@@ -15,6 +15,7 @@ use crate::frame::text;
 pub struct Sources {
     exact: hashbrown::HashSet<Box<[u8]>>,
     prefixes: Vec<Box<[u8]>>,
+    listing: OnceLock<Arc<Listing>>,
 }
 
 impl<S: AsRef<str>> FromIterator<S> for Sources {
@@ -54,34 +55,73 @@ impl Sources {
 
 /// What a request's credentials allow. The default is every source.
 #[derive(Clone, Debug, Default)]
-pub struct Grant(Option<Arc<Sources>>);
+pub struct Grant {
+    sources: Option<Arc<Sources>>,
+    /// Tells credentials apart without revealing them. It is 0 where there were none.
+    pub credential: u128,
+}
+
+/// The sources of a grant, as a reject records them.
+#[derive(Debug)]
+pub struct Listing {
+    pub patterns: Vec<String>,
+    /// A list that is too long to repeat in every reject is referred to by this name.
+    pub name: Option<String>,
+}
 
 impl From<Sources> for Grant {
     fn from(sources: Sources) -> Self {
-        Self(Some(sources.into()))
+        Self { sources: Some(sources.into()), credential: 0 }
     }
 }
 
 impl Grant {
+    /// The same grant, for the holder of the token or certificate `identity`.
+    pub fn held_by(self, identity: &[u8]) -> Self {
+        Self { credential: u128::from_le_bytes(secure_digest([identity])), ..self }
+    }
+
     #[inline]
     pub fn allows(&self, id: &[u8]) -> bool {
-        self.0.as_ref().is_none_or(|sources| sources.contains(id))
+        self.sources.as_ref().is_none_or(|sources| sources.contains(id))
     }
 
-    /// Returns a grant for only the sources that both grants allow.
+    /// What both allow.
     pub fn and(self, other: &Self) -> Self {
-        let (Some(a), Some(b)) = (&self.0, &other.0) else {
-            return Self(self.0.or(other.0.clone()));
+        let credential = self.credential ^ other.credential;
+        let (Some(a), Some(b)) = (&self.sources, &other.sources) else {
+            return Self { sources: self.sources.or(other.sources.clone()), credential };
         };
         let both = a.patterns().filter(|p| b.covers(p)).chain(b.patterns().filter(|p| a.covers(p)));
-        Sources::from_iter(both).into()
+        Self { credential, ..Sources::from_iter(both).into() }
     }
 
-    pub fn patterns(&self) -> Vec<String> {
-        let sorted =
-            |sources: &Arc<Sources>| BTreeSet::from_iter(sources.patterns()).into_iter().collect();
-        self.0.as_ref().map_or(vec!["*".into()], sorted)
+    /// It is worked out once for each token.
+    pub fn listing(&self) -> Arc<Listing> {
+        const MAX_REPEATED_BYTES: usize = 200;
+        let Some(sources) = &self.sources else {
+            return Arc::new(Listing { patterns: vec!["*".into()], name: None });
+        };
+        let list = || {
+            let patterns = Vec::from_iter(BTreeSet::from_iter(sources.patterns()));
+            let long = patterns.iter().map(|pattern| pattern.len() + 3).sum::<usize>()
+                > MAX_REPEATED_BYTES;
+            let name = long
+                .then(|| u128::from_le_bytes(secure_digest(patterns.iter().map(String::as_bytes))));
+            Arc::new(Listing { name: name.map(|name| format!("{name:032x}")), patterns })
+        };
+        sources.listing.get_or_init(list).clone()
     }
+}
+
+/// A digest of several texts, which a sender can neither reverse nor make equal to another's.
+pub fn secure_digest<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> [u8; 16] {
+    let mut digest = aws_lc_rs::digest::Context::new(&aws_lc_rs::digest::SHA256);
+    for part in parts {
+        digest.update(&(part.len() as u64).to_le_bytes());
+        digest.update(part);
+    }
+    *digest.finish().as_ref().first_chunk().expect("32 bytes")
 }
 
 /// The sources that the gateway knows: those that match the pattern or are on the list. If neither
@@ -148,8 +188,8 @@ mod tests {
     fn two_grants_allow_only_what_both_do() {
         let grant = |patterns: &[&str]| Grant::from(Sources::from_iter(patterns));
         let both = grant(&["a*", "b1", "c1", "dd*"]).and(&grant(&["a1", "ab*", "b*", "c2", "d"]));
-        assert_eq!(both.patterns(), ["a1", "ab*", "b1"]);
-        assert_eq!(Grant::default().and(&both).patterns(), both.patterns());
+        assert_eq!(both.listing().patterns, ["a1", "ab*", "b1"]);
+        assert_eq!(Grant::default().and(&both).listing().patterns, both.listing().patterns);
         assert!(!grant(&["a"]).and(&grant(&["b"])).allows(b"a"));
     }
 }

@@ -77,5 +77,6 @@ pub fn grant(certificate: &CertificateDer) -> Grant {
         );
     let mut names: Vec<_> = common.collect();
     dns.for_each(|name| names.push(name));
-    Sources::from_iter(names).into()
+    // The names identify its holder, so a renewed certificate is the same credential.
+    Grant::from(Sources::from_iter(&names)).held_by(names.join("\n").as_bytes())
 }

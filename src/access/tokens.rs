@@ -65,7 +65,10 @@ impl Tokens {
                 "a token has at least 16 ASCII characters, and a comment or heading begins with #"
             } else if limited && !may_limit {
                 "these tokens cannot be limited to sources"
-            } else if tokens.insert(Secret(token.as_bytes().to_vec().into()), grant).is_some() {
+            } else if tokens
+                .insert(Secret(token.as_bytes().to_vec().into()), grant.held_by(token.as_bytes()))
+                .is_some()
+            {
                 "this token is on an earlier line too; list all its sources on one line"
             } else {
                 continue;

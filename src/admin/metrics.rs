@@ -48,7 +48,17 @@ pub fn render(status: &Status, workers: &[DeliveryWorker]) -> prometheus::Result
             "Frames and rejects that an earlier run left pending.",
             status.recovered,
         ),
-        ("frames_lost_total", "Frames and rejects lost to damage in the journal.", status.lost),
+        (
+            "frames_lost_total",
+            "Frames and rejects lost to damage in the journal.",
+            status.lost - status.dropped,
+        ),
+        ("frames_dropped_total", "Lines of stuck files that an operator dropped.", status.dropped),
+        (
+            "requests_repeated_total",
+            "Requests that had been kept before.",
+            status.repeated_requests,
+        ),
         ("frames_pending", "Frames and rejects that are not yet in their files.", status.pending),
         ("journal_bytes", "The journal's size, with parked files.", journal.bytes),
         ("journal_limit_bytes", "The size at which requests are refused.", journal.limit_bytes),
@@ -91,6 +101,12 @@ pub fn render(status: &Status, workers: &[DeliveryWorker]) -> prometheus::Result
         "Files begun.",
         &["root"],
         stores(|store| store.files_created),
+    )?;
+    page.add(
+        "files_changed_total",
+        "Files that another program changed.",
+        &["root"],
+        stores(|store| store.files_changed),
     )?;
     for worker in workers {
         page.0.register(Box::new(worker.progress.write_seconds.clone()))?;

@@ -1,5 +1,6 @@
 //! The admin listener: what an operator or a load balancer asks of a running gateway.
 
+mod connections;
 mod guard;
 mod metrics;
 mod page;

@@ -7,54 +7,55 @@ use std::time::Duration;
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
-use hyper::{Method, Request, StatusCode};
+use hyper::{Method, Request, StatusCode, Uri};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use serde_json::json;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpListener;
-use tokio::sync::Semaphore;
 
+use super::connections::{AdminConnections, CallGate};
+use super::queries::Parameters;
 use super::state::{Admin, Answer, whole};
 use super::{guard, metrics, page};
+use crate::delivery::Remedy;
 use crate::http::{self, Failure, Reply};
 use crate::input::replay::replay;
 use crate::sys::watchdog;
 
-const MAX_CONNECTIONS: usize = 24;
 const IDLE_TIMEOUT: Duration = Duration::from_secs(5);
 const FLUSH_PATIENCE: Duration = Duration::from_secs(120);
 
 impl Admin {
     pub async fn serve(self: Arc<Self>, listener: TcpListener) {
         tokio::spawn(self.clone().sample_rates());
-        let slots = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+        let mut connections = AdminConnections::new();
         loop {
-            let slot = slots.clone().acquire_owned().await;
             let Ok((socket, _)) = listener.accept().await else {
                 tokio::time::sleep(Duration::from_millis(10)).await;
                 continue;
             };
             let admin = self.clone();
-            tokio::spawn(async move {
+            connections.spawn(|gate| async move {
                 match admin.policy.acceptor() {
-                    None => admin.speak(socket).await,
+                    None => admin.speak(socket, &gate).await,
                     Some(acceptor) => {
                         if let Ok(Ok(stream)) =
                             tokio::time::timeout(IDLE_TIMEOUT, acceptor.accept(socket)).await
                         {
-                            admin.speak(stream).await;
+                            admin.speak(stream, &gate).await;
                         }
                     }
                 }
-                drop(slot);
             });
+            // A burst must not replace connections whose requests have yet to be read.
+            tokio::time::sleep(Duration::from_millis(1)).await;
         }
     }
 
-    async fn speak(self: &Arc<Self>, io: impl AsyncRead + AsyncWrite + Unpin) {
+    async fn speak(self: &Arc<Self>, io: impl AsyncRead + AsyncWrite + Unpin, gate: &CallGate) {
         let service = service_fn(|request| async {
             let mut reply =
-                self.answer(request).await.unwrap_or_else(|failure| whole(failure.reply()));
+                self.answer(request, gate).await.unwrap_or_else(|failure| whole(failure.reply()));
             guard::shield(&mut reply);
             Ok::<_, Infallible>(reply)
         });
@@ -64,20 +65,32 @@ impl Admin {
         let _ = http.serve_connection(TokioIo::new(io), service).await;
     }
 
-    async fn answer(self: &Arc<Self>, request: Request<Incoming>) -> Result<Answer, Failure> {
+    async fn answer(
+        self: &Arc<Self>,
+        request: Request<Incoming>,
+        gate: &CallGate,
+    ) -> Result<Answer, Failure> {
         let (uri, unavailable) =
             (request.uri(), |why| Failure::new(StatusCode::SERVICE_UNAVAILABLE, why));
         // The health checks skip the guard, because a load balancer has no credentials.
-        if !matches!(uri.path(), "/healthz" | "/readyz") {
+        let is_health_check = matches!(uri.path(), "/healthz" | "/readyz");
+        if !is_health_check {
             guard::admit(&request, &self.policy, &self.hosts)?;
         }
-        let changes = matches!(uri.path(), "/api/flush" | "/api/rejects/replay");
+        let changes = matches!(
+            uri.path(),
+            "/api/flush" | "/api/rejects/replay" | "/api/stuck/drop" | "/api/stuck/redirect"
+        );
         if changes != (request.method() == Method::POST) {
             return Err(Failure::new(
                 StatusCode::METHOD_NOT_ALLOWED,
                 if changes { "use POST" } else { "use GET" },
             ));
         }
+        let is_long = changes
+            || matches!(uri.path(), "/search" | "/source")
+            || uri.path().starts_with("/api/sources");
+        let _call = (!is_health_check).then(|| gate.begin(is_long)).transpose()?;
         let text =
             |content_type, body: &'static str| http::reply(StatusCode::OK, content_type, body);
         Ok(whole(match uri.path() {
@@ -89,13 +102,16 @@ impl Admin {
                 .not_ready()
                 .map_or(Ok(text("text/plain", "ready\n")), |why| Err(unavailable(why)))?,
             "/metrics" => {
-                let page =
-                    metrics::render(&self.status(), &self.pipeline.workers).expect("valid metrics");
+                let page = metrics::render(&self.status().await, &self.pipeline.workers)
+                    .expect("valid metrics");
                 http::reply(StatusCode::OK, prometheus::TEXT_FORMAT, page)
             }
-            "/api/status" => http::json(StatusCode::OK, &self.status()),
+            "/api/status" => http::json(StatusCode::OK, &self.status().await),
             "/api/flush" => self.flush().await,
-            "/api/rejects/replay" => self.replay().await?,
+            "/api/rejects/replay" => {
+                self.replay(Parameters::of(uri).get("slow_clock") == Some("true")).await
+            }
+            "/api/stuck/drop" | "/api/stuck/redirect" => self.remedy(uri).await?,
             "/openapi.yaml" => text("application/yaml", include_str!("../../docs/openapi.yaml")),
             "/style.css" => text("text/css", page::STYLE),
             "/" | "/search" | "/source" => return self.page(uri).await,
@@ -109,19 +125,43 @@ impl Admin {
         }))
     }
 
-    async fn replay(&self) -> Result<Reply, Failure> {
-        let (pipeline, streams, runtime) =
-            (self.pipeline.clone(), self.streams.clone(), tokio::runtime::Handle::current());
-        let replayed = tokio::task::spawn_blocking(move || replay(&pipeline, &streams, &runtime));
+    async fn replay(self: &Arc<Self>, slow_clock: bool) -> Reply {
+        let (admin, runtime) = (self.clone(), tokio::runtime::Handle::current());
+        let replayed = tokio::task::spawn_blocking(move || {
+            replay(&admin.pipeline, &admin.streams, slow_clock, &runtime)
+        });
         let replayed = replayed.await.expect("replay does not panic");
-        let replayed = replayed
-            .map_err(|error| Failure::new(StatusCode::SERVICE_UNAVAILABLE, error.message))?;
-        Ok(http::json(StatusCode::OK, &replayed))
+        if replayed.failures.is_empty() {
+            return http::json(StatusCode::OK, &replayed);
+        }
+        let mut body = json!(replayed);
+        body["error"] = replayed.failures.join("; ").into();
+        http::json(StatusCode::SERVICE_UNAVAILABLE, &body)
     }
 
-    async fn flush(&self) -> Reply {
+    async fn remedy(&self, uri: &Uri) -> Result<Reply, Failure> {
+        let parameters = Parameters::of(uri);
+        let invalid =
+            |name| Failure::new(StatusCode::BAD_REQUEST, format!("{name} is missing or wrong"));
+        let required = |name| parameters.get(name).ok_or_else(|| invalid(name));
+        let remedy = match uri.path() {
+            "/api/stuck/redirect" => Remedy::Redirect(required("to")?.into()),
+            _ => Remedy::Drop(
+                parameters
+                    .get("lines")
+                    .map(str::parse)
+                    .transpose()
+                    .map_err(|_| invalid("lines"))?,
+            ),
+        };
+        let lines = self.pipeline.remedy(required("path")?, parameters.get("root"), remedy).await;
+        let lines = lines.map_err(|why| Failure::new(StatusCode::CONFLICT, why))?;
+        Ok(http::json(StatusCode::OK, &json!({ "lines": lines })))
+    }
+
+    async fn flush(self: &Arc<Self>) -> Reply {
         let outcome = self.pipeline.flush(FLUSH_PATIENCE).await;
-        let mut status = json!(self.status());
+        let mut status = json!(self.status().await);
         let Err(error) = outcome else { return http::json(StatusCode::OK, &status) };
         status["error"] = error.to_string().into();
         http::json(StatusCode::SERVICE_UNAVAILABLE, &status)

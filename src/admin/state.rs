@@ -17,6 +17,7 @@ use crate::delivery::Pipeline;
 use crate::http::{ListenerPolicy, Reply};
 use crate::input::http::Counters;
 use crate::intake::Stream;
+use crate::journal::Refusal;
 use crate::read::source::QueryError;
 
 const QUERIES_AT_ONCE: usize = 2;
@@ -71,11 +72,10 @@ impl Admin {
         if self.stopping.load(Relaxed) {
             return Some("stopping".into());
         }
-        self.pipeline
-            .workers
-            .iter()
-            .find_map(|worker| worker.log.refusal())
-            .map(|refusal| refusal.to_string())
+        // One root that has used up its share must not take the others out of a load balancer.
+        let roots = self.pipeline.workers.iter().filter(|worker| worker.takes_frames);
+        let refusals: Option<Vec<_>> = roots.map(|worker| worker.log.refusal()).collect();
+        refusals?.first().map(Refusal::to_string)
     }
 
     pub(super) async fn sample_rates(self: Arc<Self>) {

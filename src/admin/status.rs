@@ -1,6 +1,7 @@
 //! The gateway's state at one moment, as `/api/status` gives it.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use serde::{Deserialize, Serialize};
@@ -26,6 +27,10 @@ pub struct Status {
     pub stored_rejects: u64,
     pub pending: u64,
     pub lost: u64,
+    /// Those of the lost lines that an operator has dropped.
+    pub dropped: u64,
+    /// Requests that had been kept before, and were only answered again.
+    pub repeated_requests: u64,
     pub oldest_pending_seconds: f64,
     pub journal: JournalStatus,
     pub connections: u64,
@@ -55,8 +60,12 @@ pub struct StoreStatus {
     pub pending: u64,
     /// Why nothing is being delivered to this store.
     pub error: Option<String>,
+    /// Why frames for it are being refused.
+    pub refusing: Option<String>,
     pub errors: u64,
     pub files_created: u64,
+    /// Files that another program was found to have changed.
+    pub files_changed: u64,
     pub mean_write_ms: f64,
 }
 
@@ -64,11 +73,14 @@ impl Status {
     /// Describes the most serious current problem, if there is one.
     pub fn trouble(&self) -> Option<String> {
         let down = self.stores.iter().find_map(|store| Some((&store.root, store.error.as_ref()?)));
+        let refusing =
+            self.stores.iter().find_map(|store| Some((&store.root, store.refusing.as_ref()?)));
         let stuck = self.stuck_files;
         (self.not_ready.as_ref().map(|why| format!("refusing frames: {why}")))
+            .or(refusing.map(|(root, why)| format!("refusing frames for {root}: {why}")))
             .or(down.map(|(root, why)| format!("cannot deliver to {root}: {why}")))
             .or((stuck > 0).then(|| format!("{stuck} stuck files")))
-            .or((self.journal.damage + self.lost > 0)
+            .or((self.journal.damage > 0 || self.lost > self.dropped)
                 .then(|| "damage was found in the journal".into()))
             .or(self.reload_failed.then(|| "the last reload failed; see the log".into()))
     }
@@ -83,7 +95,13 @@ impl Status {
 }
 
 impl Admin {
-    pub fn status(&self) -> Status {
+    /// It reads from the journal's disk, so it stays off the thread that answers health checks.
+    pub async fn status(self: &Arc<Self>) -> Status {
+        let admin = self.clone();
+        tokio::task::spawn_blocking(move || admin.read_status()).await.expect("it does not panic")
+    }
+
+    fn read_status(&self) -> Status {
         let quota = &self.pipeline.journal.quota;
         let mut status = Status {
             version: env!("CARGO_PKG_VERSION").into(),
@@ -97,6 +115,7 @@ impl Admin {
                 .sum(),
             reload_failed: self.reload_failed.load(Relaxed),
             filtered: self.counters.iter().map(|one| one.filtered.load(Relaxed)).sum(),
+            repeated_requests: self.counters.iter().map(|one| one.repeats.load(Relaxed)).sum(),
             requests: Counters::requests(&self.counters).collect(),
             rejected_by_reason: Counters::rejects(&self.counters)
                 .map(|(reason, n)| (reason.code().into(), n))
@@ -114,6 +133,7 @@ impl Admin {
             status.stored_rejects += report.stored.rejects;
             status.pending += delivery.pending;
             status.lost += report.lost;
+            status.dropped += report.dropped;
             status.journal.damage += report.damage;
             let age_ms =
                 delivery.pending_since_ms.map_or(0, |since| now_ms().saturating_sub(since));
@@ -126,6 +146,12 @@ impl Admin {
                 root,
                 pending: delivery.pending,
                 error: report.error,
+                refusing: worker
+                    .log
+                    .refusal()
+                    .filter(|_| worker.takes_frames)
+                    .map(|refusal| refusal.to_string()),
+                files_changed: worker.progress.files_changed.load(Relaxed),
                 errors: worker.progress.errors.load(Relaxed),
                 files_created: worker.progress.files_created.load(Relaxed),
                 mean_write_ms: writes.get_sample_sum() * 1000.0

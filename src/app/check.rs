@@ -1,13 +1,18 @@
-//! Tries what `serve` will need. It binds no port and takes no lock.
+//! Tries what `serve` will need. It binds no port and changes no journal.
+
+use std::io;
+use std::sync::Arc;
 
 use bytesize::ByteSize;
 
+use super::startup;
 use crate::config::Config;
-use crate::delivery::Owner;
+use crate::delivery::{Ownership, Sibling};
 use crate::http::{ListenerPolicy, Listeners};
-use crate::journal;
+use crate::journal::{self, Checkpoint, Mark};
 use crate::layout::Root;
 use crate::store::{self, Scope, StoreResult};
+use crate::sys::disk::{Disk, Modes, OsDisk, optional};
 
 /// The result of one check: what works, or why it failed and what to do about it.
 pub type Finding = Result<String, String>;
@@ -53,18 +58,43 @@ fn journal_dir(config: &Config) -> Finding {
     Ok(format!("writable, with {free} free for a journal_limit of {limit}"))
 }
 
+/// The checkpoint of each log in the journal.
+fn checkpoints(config: &Config) -> io::Result<Vec<Checkpoint>> {
+    let disk: Arc<dyn Disk> = Arc::new(OsDisk::new(Modes::PRIVATE));
+    let (running, mut checkpoints) = (journal::is_in_use(&config.journal_dir), Vec::new());
+    for files in optional(journal::logs(&disk, &config.journal_dir))?.unwrap_or_default() {
+        checkpoints.extend(journal::read_running_checkpoint(&files)?);
+    }
+    // A running gateway moves the baton while this looks, so any of its turns will do.
+    for checkpoint in checkpoints.iter_mut().filter(|_| running) {
+        (checkpoint.extra.lineage.passed_turn, checkpoint.extra.lineage.turn) = (0, u64::MAX);
+    }
+    Ok(checkpoints)
+}
+
 fn store(config: &Config, root: &Root) -> Finding {
-    let id = journal::identity(&config.journal_dir)
-        .map_err(|error| format!("cannot read the journal: {error}"))?;
-    let dir = std::path::absolute(&config.journal_dir).map_err(|error| error.to_string())?;
-    let owner = Owner::new(id.unwrap_or_default(), dir, config.destination(root));
-    match owner
-        .owns(&*config.open_store(root))
-        .and_then(|ours| try_writing(config, root).map(|()| ours))
-    {
-        Ok(true) => Ok("reached and written; its files belong to this journal".into()),
-        Ok(false) => Ok("reached and written; no other gateway owns its files".into()),
-        Err(error) if error.scope == Scope::Owner => Err(error.message),
+    let read = journal::identity(&config.journal_dir).and_then(|id| Ok((id, checkpoints(config)?)));
+    let (id, checkpoints) = read.map_err(|error| format!("cannot read the journal: {error}"))?;
+    let destination = config.destination(root);
+    // Lines that are pending for an earlier root only delay this one, so they count as delivered.
+    let finished = |checkpoint: &Checkpoint| {
+        let (destination, extra) = (checkpoint.destination.clone(), checkpoint.extra.clone());
+        Sibling::new(
+            &Checkpoint { destination, extra, ..Checkpoint::default() },
+            Mark::default(),
+            false,
+        )
+    };
+    let siblings: Vec<_> = checkpoints.iter().map(finished).collect();
+    let owner = startup::owner(config, id.unwrap_or_default(), &destination, &siblings);
+    let own = checkpoints.into_iter().find(|checkpoint| checkpoint.destination == destination);
+    let ownership = owner.check(&*config.open_store(root), &own.unwrap_or_default());
+    match ownership.and_then(|ownership| try_writing(config, root).map(|()| ownership)) {
+        Ok(Ownership::Ours(_)) => {
+            Ok("reached and written; its files belong to this journal".into())
+        }
+        Ok(Ownership::Nobody) => Ok("reached and written; no other gateway owns its files".into()),
+        Err(error) if matches!(error.scope, Scope::Owner | Scope::Vanished) => Err(error.message),
         Err(error) => Err(format!("{error}. {}", store::advice(root, &error.message))),
     }
 }

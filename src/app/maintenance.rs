@@ -1,17 +1,21 @@
 //! Work on a journal without serving meters.
 
+use std::io::Write;
+use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::process::runtime;
-use super::startup::{open_journal, start_pipeline, streams};
+use super::startup::{OpenLogs, owner, streams};
 use crate::access::KnownSources;
 use crate::config::Config;
-use crate::delivery::{FlushError, Owner, Stuck};
+use crate::delivery::{self, FlushError, Remedy, RoundLimits, Stuck};
 use crate::input::replay::{self, Replayed};
-use crate::journal;
+use crate::journal::{self, Recovered};
 use crate::layout::Root;
+use crate::store;
+use crate::sys::disk::{Disk, Modes, OsDisk};
 
 /// How often a drain reports its progress.
 const PROGRESS_EVERY: Duration = Duration::from_millis(100);
@@ -36,7 +40,7 @@ pub struct Drained {
 /// Delivers a stopped gateway's journal. `progress` is told the lines done and their total.
 pub fn drain(config: &Config, patience: Duration, progress: impl Fn(u64, u64)) -> Result<Drained> {
     require_journal(config)?;
-    let pipeline = start_pipeline(config, &[])?;
+    let pipeline = OpenLogs::open(config, &[])?.start()?;
     let found: u64 = pipeline.workers.iter().map(|worker| worker.status().recovered).sum();
     let show = async {
         loop {
@@ -53,27 +57,106 @@ pub fn drain(config: &Config, patience: Duration, progress: impl Fn(u64, u64)) -
     Ok(Drained { found, delivered, pending: pipeline.pending(), stuck, outcome })
 }
 
-/// Makes the journal the owner of the files under each of the config's roots, and calls `adopted`
-/// after each root.
-pub fn adopt(config: &Config, adopted: impl Fn(&Root)) -> Result<()> {
-    let journal = open_journal(config)?;
+/// Makes the journal the owner of the files under each of the config's roots. `adopted` is told each
+/// root, and whether another copy of the journal had been writing there.
+pub fn adopt(config: &Config, adopted: impl Fn(&Root, bool)) -> Result<()> {
+    let mut open = OpenLogs::open(config, &config.roots())?;
     for root in config.roots() {
-        let owner = Owner::new(journal.id, journal.dir.clone(), config.destination(&root));
-        owner.adopt(&*config.open_store(&root)).with_context(|| format!("root {root}"))?;
-        adopted(&root);
+        let (store, destination) = (config.open_store(&root), config.destination(&root));
+        // If the root has had another address, the log of that address has the history that counts.
+        let is_named = |log: &Recovered| {
+            let named = &log.checkpoint.destination;
+            named.instance == destination.instance
+                && owner(config, open.journal.id, named, &[]).recognises(&*store)
+        };
+        let own = || open.logs.iter().position(|log| log.checkpoint.destination == destination);
+        let place = open.logs.iter().position(is_named).or_else(own);
+        let place =
+            place.with_context(|| format!("root {root}: the config has this root twice"))?;
+        adopted(&root, adopt_for(&mut open, place, &root).with_context(|| format!("root {root}"))?);
     }
     Ok(())
 }
 
-/// Replays the rejects in this process; `None` if a running gateway has the journal.
-pub fn replay(config: &Config) -> Result<Option<Replayed>> {
+/// Gives `root` to one of the logs, and sends that log's lines there.
+fn adopt_for(open: &mut OpenLogs, place: usize, root: &Root) -> Result<bool> {
+    let mut log = open.logs.remove(place);
+    let (address, scratch) = (root.to_string(), log.log.files().dir.clone());
+    log.checkpoint.extra.redirected_to =
+        (log.checkpoint.destination.root != address).then_some(address);
+    let after_a_copy = open.runner(log, Vec::new(), RoundLimits::default())?.0.adopt()?;
+    if after_a_copy {
+        store::clear_scratch(&scratch)?;
+    }
+    Ok(after_a_copy)
+}
+
+/// Sends the lines that are pending for the root `from` to the config's `root`.
+pub fn redirect(config: &Config, from: &Root) -> Result<()> {
     require_journal(config)?;
-    let pipeline = match start_pipeline(config, &config.roots()) {
+    let (mut open, to) = (OpenLogs::open(config, &config.roots())?, &config.root);
+    ensure!(!config.roots().contains(from), "{from} is still a root of the config");
+    let is_from = |log: &Recovered| log.checkpoint.root() == from.to_string() && log.is_pending();
+    let Some(place) = open.logs.iter().position(is_from) else {
+        bail!("nothing is pending for {from}; `metergate journal inspect` lists the roots");
+    };
+    let (current, moved) = (&open.logs[0].checkpoint, &open.logs[place].checkpoint.destination);
+    ensure!(
+        moved.instance == config.instance,
+        "those lines are for {moved}; run this with that instance"
+    );
+    // This takes the root only from a log of this journal, and never in the middle of its work.
+    ensure!(
+        !current.has_open_files(),
+        "{to} has lines pending too; run `metergate journal drain` first"
+    );
+    let store = config.open_store(to);
+    if !owner(config, open.journal.id, moved, &[]).recognises(&*store) {
+        open.owner(&current.destination)
+            .check(&*store, current)
+            .with_context(|| format!("root {to}"))?;
+    }
+    adopt_for(&mut open, place, to).map(drop).with_context(|| format!("root {to}"))
+}
+
+/// Writes a stuck file's lines to `out`, and gives their number. A gateway may be running.
+pub fn export_stuck(
+    config: &Config,
+    path: &str,
+    root: Option<&str>,
+    out: &mut dyn Write,
+) -> Result<u64> {
+    require_journal(config)?;
+    let disk: Arc<dyn Disk> = Arc::new(OsDisk::new(Modes::PRIVATE));
+    delivery::export_stuck(journal::logs(&disk, &config.journal_dir)?, path, root, out)
+        .map_err(|why| anyhow!(why))
+}
+
+/// Drops or redirects a stuck file's lines, and gives their number; `None` if a running gateway has
+/// the journal.
+pub fn remedy(
+    config: &Config,
+    path: &str,
+    root: Option<&str>,
+    remedy: Remedy,
+) -> Result<Option<u64>> {
+    require_journal(config)?;
+    let pipeline = match OpenLogs::open(config, &[]) {
         Err(error) if error.is_locked() => return Ok(None),
-        started => started?,
+        logs => logs?.start()?,
+    };
+    runtime()?.block_on(pipeline.remedy(path, root, remedy)).map(Some).map_err(|why| anyhow!(why))
+}
+
+/// Replays the rejects in this process; `None` if a running gateway has the journal.
+pub fn replay(config: &Config, slow_clock: bool) -> Result<Option<Replayed>> {
+    require_journal(config)?;
+    let pipeline = match OpenLogs::open(config, &config.roots()) {
+        Err(error) if error.is_locked() => return Ok(None),
+        logs => logs?.start()?,
     };
     let streams = streams(config, &pipeline, &KnownSources::watch(config)?)?;
     let runtime =
         tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_time().build()?;
-    Ok(Some(replay::replay(&pipeline, &streams, runtime.handle())?))
+    Ok(Some(replay::replay(&pipeline, &streams, slow_clock, runtime.handle())))
 }

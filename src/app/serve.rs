@@ -10,6 +10,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use tracing::{info, warn};
 
 use super::sockets::Sockets;
+use super::startup::OpenLogs;
 use super::{process, startup, systemd};
 use crate::access::Reload;
 use crate::admin::Admin;
@@ -33,7 +34,7 @@ async fn serve(config: &Config, inherited: Vec<TcpListener>) -> Result<()> {
     // of failing one write.
     let _file_too_large = signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?;
     let listeners = Listeners::read(config)?;
-    let pipeline = Arc::new(startup::start_pipeline(config, &config.roots())?);
+    let pipeline = Arc::new(OpenLogs::open(config, &config.roots())?.start()?);
     let sockets = Sockets::open(&listeners, inherited)?;
     let (listen, admin_listen) = (sockets.ingest[0].1.address, sockets.admin.1.address);
     for (_, policy) in &sockets.ingest[1..] {
@@ -41,7 +42,12 @@ async fn serve(config: &Config, inherited: Vec<TcpListener>) -> Result<()> {
     }
 
     let streams = startup::streams(config, &pipeline, &listeners.known)?;
-    let ingest = HttpInput::start(sockets.ingest, streams.clone(), limits(config))?;
+    let ingest = HttpInput::start(
+        sockets.ingest,
+        streams.clone(),
+        startup::retries(&pipeline)?,
+        limits(config),
+    )?;
     let admin = Arc::new(Admin::new(
         config,
         pipeline.clone(),

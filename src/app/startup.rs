@@ -1,17 +1,22 @@
 //! Puts journal, stores, writers and streams together, as the config describes them.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::sync::Arc;
+
+use tracing::info;
+use uuid::Uuid;
 
 use crate::access::{KnownSources, Reloadable};
 use crate::config::{Config, ConfigError, Durability, Route};
 use crate::delivery::{
-    DeliveryWorker, Owner, Pipeline, RoundLimits, RoundRunner, RunnerParts, Schedule, Shards,
+    DeliveryWorker, Marker, Owner, Pipeline, RoundLimits, RoundRunner, RunnerParts, Schedule,
+    Shards, Sibling, StoreLink,
 };
-use crate::intake::Stream;
-use crate::journal::Journal;
+use crate::intake::{Retries, Stream};
+use crate::journal::{self, Destination, Journal, Recovered};
 use crate::layout::Root;
-use crate::store::{self, Scope, StoreError};
+use crate::store::{self, Archive, Scope, StoreError};
 
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
@@ -32,50 +37,183 @@ fn journal_error(config: &Config, error: io::Error) -> StartError {
     StartError::Journal(config.journal_dir.display().to_string(), error)
 }
 
-pub fn open_journal(config: &Config) -> Result<Journal, StartError> {
+fn open_journal(config: &Config) -> Result<Journal, StartError> {
     let open = std::path::absolute(&config.journal_dir)
         .and_then(|dir| Journal::open(&dir, config.journal_limit, config.journal_modes()));
     open.map_err(|error| journal_error(config, error))
 }
 
-/// Opens the journal and begins to deliver what it holds. `roots` are those that take frames.
-pub fn start_pipeline(config: &Config, roots: &[Root]) -> Result<Pipeline, StartError> {
-    let journal = open_journal(config)?;
-    let wanted: Vec<_> = roots.iter().map(|root| config.destination(root)).collect();
-    let logs = journal.recover_logs(&wanted).map_err(|error| journal_error(config, error))?;
-    let shards = Shards::start(config.shards);
-    let limits = RoundLimits::default();
-    let limits = RoundLimits { round_bytes: limits.round_bytes / logs.len().max(1), ..limits };
-    let mut workers = Vec::new();
-    for recovered in logs {
-        let destination = recovered.checkpoint.destination.clone();
-        let root_error = |message| StartError::Root(destination.root.clone(), message);
-        let root: Root = destination.root.parse().map_err(root_error)?;
-        let store = store::open(&root, config.modes(), &config.hdfs, &recovered.log.files().dir);
-        let owner = Owner::new(journal.id, journal.dir.clone(), destination.clone());
-        // If the store answers at once, ownership is claimed now, so that a second gateway fails
-        // before it acknowledges anything. Any other store error only delays delivery.
-        if store.capacity().answers_at_once
-            && wanted.contains(&destination)
-            && let Err(StoreError { scope: Scope::Owner, message }) = owner.claim(&*store)
-        {
-            return Err(root_error(message));
-        }
+/// A journal's logs, before anything is delivered from them.
+pub struct OpenLogs<'a> {
+    config: &'a Config,
+    pub journal: Journal,
+    shards: Shards,
+    /// Those of the roots that take frames first, then the others, oldest lines first.
+    pub logs: Vec<Recovered>,
+    siblings: Vec<Arc<Sibling>>,
+}
+
+impl<'a> OpenLogs<'a> {
+    /// `roots` are those that take frames.
+    pub fn open(config: &'a Config, roots: &[Root]) -> Result<Self, StartError> {
+        let journal = open_journal(config)?;
+        let wanted: Vec<_> = roots.iter().map(|root| config.destination(root)).collect();
+        let mut logs =
+            journal.recover_logs(&wanted).map_err(|error| journal_error(config, error))?;
+        logs[wanted.len()..].sort_by_cached_key(Recovered::pending_since_ms);
+        let sibling = |(place, log): (usize, &Recovered)| {
+            Sibling::new(&log.checkpoint, log.log.end(), place < wanted.len())
+        };
+        let siblings = logs.iter().enumerate().map(sibling).collect();
+        Ok(Self { config, journal, shards: Shards::start(config.shards), logs, siblings })
+    }
+
+    fn sibling(&self, destination: &Destination) -> &Arc<Sibling> {
+        self.siblings
+            .iter()
+            .find(|sibling| sibling.destination == *destination)
+            .expect("one for each log")
+    }
+
+    pub fn owner(&self, destination: &Destination) -> Owner {
+        owner(self.config, self.journal.id, destination, &self.siblings)
+    }
+
+    /// Begins a run of a log that has been taken out of `logs`. `older` are the logs that it must
+    /// wait for.
+    pub fn runner(
+        &self,
+        recovered: Recovered,
+        older: Vec<Arc<Sibling>>,
+        limits: RoundLimits,
+    ) -> Result<(RoundRunner, Arc<dyn Archive>), StartError> {
+        let (config, root) = (self.config, root_of(&recovered)?);
+        let sibling = self.sibling(&recovered.checkpoint.destination).clone();
+        let open = |root: &Root| {
+            store::open(root, config.modes(), &config.hdfs, &recovered.log.files().dir)
+        };
+        let link = |store: Arc<dyn Archive>| StoreLink {
+            writers: self.shards.writers(store.clone()),
+            store,
+        };
+        // A root that has left the config may have become one of its roots, or moved with their cluster.
+        let mut addresses = if sibling.takes_frames { Vec::new() } else { config.roots() };
+        addresses.extend(addresses.clone().iter().filter_map(|other| root.on_cluster_of(other)));
+        addresses.retain(|other| *other != root);
+        addresses.dedup();
+        let mut owner = self.owner(&sibling.destination);
+        owner.predecessors = older;
+        let store = open(&root);
         let parts = RunnerParts {
-            writers: shards.writers(store.clone()),
-            store: store.clone(),
+            link: link(store.clone()),
+            alternatives: addresses.iter().map(|root| link(open(root))).collect(),
             owner,
+            sibling,
+            run_id: Uuid::new_v4().as_fields().0,
             limits,
         };
-        let runner =
-            RoundRunner::new(recovered, parts).map_err(|error| journal_error(config, error))?;
-        let schedule = Schedule {
-            flush_interval: config.flush_interval(&root),
-            sync_at_once: config.durability == Durability::Sync,
-        };
-        workers.push(DeliveryWorker::start(destination, store, runner, schedule));
+        Ok((
+            RoundRunner::new(recovered, parts).map_err(|error| journal_error(config, error))?,
+            store,
+        ))
     }
-    Ok(Pipeline { journal, shards, workers })
+
+    /// Begins to deliver every log that takes frames or has some pending.
+    pub fn start(mut self) -> Result<Pipeline, StartError> {
+        let (config, mut logs) = (self.config, Vec::new());
+        for recovered in std::mem::take(&mut self.logs) {
+            let sibling = self.sibling(&recovered.checkpoint.destination).clone();
+            if sibling.takes_frames || recovered.is_pending() {
+                logs.push((root_of(&recovered)?, sibling, recovered));
+            } else {
+                // A crash may have left segments that are delivered.
+                recovered
+                    .log
+                    .free(recovered.checkpoint.at.position)
+                    .map_err(|error| journal_error(config, error))?;
+            }
+        }
+        let limits = RoundLimits::default();
+        let limits = RoundLimits { round_bytes: limits.round_bytes / logs.len().max(1), ..limits };
+        let mut workers = Vec::new();
+        // From the last on, so that `logs` still has the logs that each must wait for.
+        logs.sort_by_key(|(_, sibling, _)| sibling.takes_frames);
+        while let Some((root, sibling, recovered)) = logs.pop() {
+            let root_error = |message| StartError::Root(root.to_string(), message);
+            let older = logs
+                .iter()
+                .filter(|(other, sibling, _)| !sibling.takes_frames && other.may_overlap(&root));
+            let older: Vec<_> = older.map(|(_, sibling, _)| sibling.clone()).collect();
+            let same_instance =
+                |other: &&Arc<Sibling>| other.destination.instance == sibling.destination.instance;
+            if let Some(other) = older
+                .iter()
+                .find(same_instance)
+                .filter(|_| sibling.takes_frames && recovered.checkpoint.has_open_files())
+            {
+                let other = &other.destination;
+                return Err(root_error(format!(
+                    "it overlaps {other}, and both have lines pending; run `metergate journal drain` first"
+                )));
+            } else if !sibling.takes_frames {
+                info!(root = %root, "delivering what an earlier run left for this root");
+            }
+            let (mut runner, store) = self.runner(recovered, older, limits)?;
+            // Where the store answers at once, a second gateway is stopped before it acknowledges
+            // anything. Any other trouble with the store only delays files.
+            if store.capacity().answers_at_once
+                && sibling.takes_frames
+                && let Err(StoreError { scope: Scope::Owner, message }) = runner.probe()
+            {
+                return Err(root_error(message));
+            }
+            let schedule = Schedule {
+                flush_interval: config.flush_interval(&root),
+                sync_at_once: config.durability == Durability::Sync,
+            };
+            workers.push(DeliveryWorker::start(
+                sibling.destination.clone(),
+                store,
+                runner,
+                schedule,
+            ));
+        }
+        workers.sort_by_key(|worker| {
+            self.siblings.iter().position(|sibling| sibling.destination == worker.destination)
+        });
+        Ok(Pipeline { journal: self.journal, shards: self.shards, workers })
+    }
+}
+
+fn root_of(recovered: &Recovered) -> Result<Root, StartError> {
+    let root = recovered.checkpoint.root();
+    root.parse().map_err(|message| StartError::Root(root.into(), message))
+}
+
+/// The owner for the log of `destination`, among all the logs of its journal.
+pub fn owner(
+    config: &Config,
+    journal: Uuid,
+    destination: &Destination,
+    logs: &[Arc<Sibling>],
+) -> Owner {
+    let dir = Root::local(&config.journal_dir).path().into();
+    let mut owner = Owner::new(Marker::new(journal, dir, destination.clone()));
+    owner.siblings = logs.iter().filter(|log| log.destination != *destination).cloned().collect();
+    let routes = config.routes().unwrap_or_default();
+    let own = routes.iter().filter(|route| config.destination(&route.root) == *destination);
+    owner.fixed_dirs = own
+        .flat_map(|route| route.template.fixed_dirs())
+        .collect::<BTreeSet<_>>()
+        .into_iter()
+        .collect();
+    owner
+}
+
+/// What lets each input tell a retry from a new request.
+pub fn retries(pipeline: &Pipeline) -> io::Result<Arc<Retries>> {
+    let all = journal::logs(&pipeline.journal.disk, &pipeline.journal.dir)?;
+    Ok(Retries::new(all, pipeline.workers.iter().map(|worker| worker.log.clone()).collect()))
 }
 
 /// Connects each of the config's streams to the log of its root.
@@ -90,7 +228,14 @@ pub fn streams(
             pipeline.workers.iter().position(|worker| worker.destination == destination);
         let root_index = root_index.expect("a worker for each root");
         let log = pipeline.workers[root_index].log.clone();
-        Stream { route, log, root_index, known: known.clone(), instance: destination.instance }
+        Stream {
+            route,
+            log,
+            root_index,
+            known: known.clone(),
+            instance: destination.instance,
+            grants: Default::default(),
+        }
     };
     Ok(config.routes()?.into_iter().map(connect).collect())
 }

@@ -1,5 +1,6 @@
 //! What systemd expects of a service: notifications, and signs of life for its watchdog.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use sd_notify::NotifyState;
@@ -16,7 +17,7 @@ pub fn notify(state: NotifyState) {
 }
 
 /// Keeps the status line current, and feeds the watchdog for as long as no thread is stalled.
-pub async fn report(admin: &Admin) -> ! {
+pub async fn report(admin: &Arc<Admin>) -> ! {
     let period =
         sd_notify::watchdog_enabled().map_or(STATUS_EVERY, |time| STATUS_EVERY.min(time / 3));
     let mut healthy = true;
@@ -31,7 +32,8 @@ pub async fn report(admin: &Admin) -> ! {
         healthy = stalled.is_none();
         if healthy && std::env::var_os("NOTIFY_SOCKET").is_some() {
             notify(NotifyState::Watchdog);
-            notify(NotifyState::Status(&admin.status().headline()));
+            let headline = admin.status().await.headline();
+            notify(NotifyState::Status(&headline));
         }
         tokio::time::sleep(period).await;
     }

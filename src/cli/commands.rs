@@ -7,7 +7,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 use metergate::app::{logging, process, serve, sockets};
 
 use super::flags::ConfigFlags;
-use super::{check, journal, read, rejects, send, sql, status};
+use super::{check, journal, read, rejects, send, sql, status, stuck};
 
 /// An HTTP gateway that files smart-meter readings on local disk or HDFS, exactly once
 #[derive(Parser)]
@@ -37,6 +37,9 @@ enum Command {
     /// Look into the journal, or deliver it without serving
     #[command(subcommand)]
     Journal(journal::JournalCommand),
+    /// Export, redirect or drop the lines that wait for a file which cannot be written
+    #[command(subcommand)]
+    Stuck(stuck::StuckCommand),
     /// Print completions for a shell
     Completions { shell: clap_complete::Shell },
     /// Write the man pages into a directory
@@ -69,6 +72,7 @@ impl Cli {
             }
             Command::Man { dir } => Ok(clap_mangen::generate_to(Self::command(), dir)?),
             Command::Journal(command) => command.run(),
+            Command::Stuck(command) => command.run(),
         }
     }
 }

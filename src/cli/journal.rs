@@ -10,12 +10,13 @@ use clap::Subcommand;
 use indicatif::{ProgressBar, ProgressStyle};
 use metergate::app::maintenance;
 use metergate::config::Config;
-use metergate::journal::{self, Survey};
+use metergate::journal::{self, Checkpoint, Survey};
 use metergate::sys::clock::{format_ms, now_ms};
 use metergate::sys::disk::{Disk, Modes, OsDisk};
 use metergate::sys::setting;
 
 use super::flags::ConfigFlags;
+use metergate::layout::Root;
 
 #[derive(Subcommand)]
 pub enum JournalCommand {
@@ -29,8 +30,16 @@ pub enum JournalCommand {
         #[arg(long, default_value = "2min", value_name = "DURATION", value_parser = setting::parse_duration)]
         patience: Duration,
     },
-    /// Make this journal the owner of the root's files, when their gateway is gone for good
+    /// Make this journal the owner of the root's files: when their gateway is gone for good, after
+    /// restoring a backup, or to start anew where the root has vanished
     Adopt(ConfigFlags),
+    /// Send what is pending for a root that is gone to the config's root
+    Redirect {
+        /// The old root, as `inspect` names it
+        from: Root,
+        #[command(flatten)]
+        flags: ConfigFlags,
+    },
 }
 
 impl JournalCommand {
@@ -39,6 +48,15 @@ impl JournalCommand {
             Self::Inspect(flags) => inspect(&flags.load()?),
             Self::Drain { flags, patience } => drain(&flags.load()?, patience),
             Self::Adopt(flags) => adopt(&flags.load()?),
+            Self::Redirect { from, flags } => {
+                let config = flags.load()?;
+                maintenance::redirect(&config, &from)?;
+                println!(
+                    "the next start, or `metergate journal drain`, delivers those lines to {}",
+                    config.root
+                );
+                Ok(())
+            }
         }
     }
 }
@@ -48,10 +66,14 @@ fn inspect(config: &Config) -> Result<()> {
     let disk: Arc<dyn Disk> = Arc::new(OsDisk::new(Modes::PRIVATE));
     let out = &mut std::io::stdout().lock();
     writeln!(out, "journal {}", config.journal_dir.display())?;
+    let in_config = |checkpoint: &Checkpoint| {
+        config.roots().iter().any(|root| config.destination(root) == checkpoint.destination)
+    };
     for files in journal::logs(&disk, &config.journal_dir)? {
         let survey = journal::survey(&files)?;
         match &survey.checkpoint {
-            Some(checkpoint) => writeln!(out, "\nfor {}", checkpoint.destination.root)?,
+            Some(checkpoint) if survey.is_empty() && !in_config(checkpoint) => continue,
+            Some(checkpoint) => writeln!(out, "\nfor {}", checkpoint.root())?,
             None => writeln!(out, "\nin {}, for an unknown root", files.dir.display())?,
         }
         describe(out, &survey)?;
@@ -80,7 +102,7 @@ fn describe(out: &mut impl Write, survey: &Survey) -> Result<()> {
         writeln!(out, "  {label}   {} ({age} ago)", format_ms(time_ms))?;
     }
     for (path, file) in survey.checkpoint.iter().flat_map(|checkpoint| &checkpoint.parked) {
-        let lines: u64 = file.pieces.iter().map(|piece| piece.lines.total()).sum();
+        let lines = file.lines();
         writeln!(out, "  stuck    {path}, {lines} lines: {}", file.cause)?;
     }
     for (path, range) in &survey.damage {
@@ -117,7 +139,12 @@ fn drain(config: &Config, patience: Duration) -> Result<()> {
 
 fn adopt(config: &Config) -> Result<()> {
     let dir = std::path::absolute(&config.journal_dir)?;
-    maintenance::adopt(config, |root| {
-        println!("the files under {root} now belong to the journal {}", dir.display())
+    maintenance::adopt(config, |root, after_a_copy| {
+        println!("the files under {root} now belong to the journal {}", dir.display());
+        if after_a_copy {
+            println!(
+                "another copy of this journal has written there; what it delivered will not be delivered again"
+            );
+        }
     })
 }

@@ -9,6 +9,7 @@ mod rejects;
 mod send;
 mod sql;
 mod status;
+mod stuck;
 mod table;
 
 pub use self::commands::Cli;

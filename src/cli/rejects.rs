@@ -1,6 +1,6 @@
 //! `metergate rejects`
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow, ensure};
 use metergate::app::maintenance;
 use metergate::config::Config;
 use metergate::http::client::AdminOptions;
@@ -15,6 +15,9 @@ pub enum RejectsCommand {
     List(ConfigFlags),
     /// Put the rejects through today's config, in the running gateway if there is one
     Replay {
+        /// The gateway's own clock was behind: accept times that are no longer too far ahead
+        #[arg(long)]
+        slow_clock: bool,
         #[command(flatten)]
         admin: AdminOptions,
         #[command(flatten)]
@@ -26,24 +29,35 @@ impl RejectsCommand {
     pub fn run(self) -> Result<()> {
         match self {
             Self::List(flags) => list(&flags.load()?),
-            Self::Replay { admin, flags } => {
+            Self::Replay { slow_clock, admin, flags } => {
                 let config = flags.load()?;
-                let done = match maintenance::replay(&config)? {
+                let done = match maintenance::replay(&config, slow_clock)? {
                     Some(done) => done,
                     None => {
                         eprintln!(
                             "replaying in the running gateway, under the config that it started with"
                         );
-                        serde_json::from_str(
-                            &admin.connect(&config, None)?.call("POST", "/api/rejects/replay")?,
-                        )?
+                        let path = format!("/api/rejects/replay?slow_clock={slow_clock}");
+                        let (status, body) =
+                            admin.connect(&config, None)?.exchange("POST", &path)?;
+                        serde_json::from_str(&body)
+                            .map_err(|_| anyhow!("the gateway answers {status}: {}", body.trim()))?
                     }
                 };
                 println!(
                     "replayed {} lines as {} frames; {} were replayed before",
                     done.replayed, done.frames, done.already_replayed
                 );
-                print_counts("Still rejected", done.still_rejected, true)
+                print_counts("Still rejected", done.still_rejected, true)?;
+                if done.no_longer_ahead > 0 {
+                    println!(
+                        "\n{} of those were ahead of the gateway's clock then, and are not now. If it was that \
+                         clock which was wrong, and not the senders', replay with --slow-clock.",
+                        done.no_longer_ahead
+                    );
+                }
+                ensure!(done.failures.is_empty(), "{}", done.failures.join("\n"));
+                Ok(())
             }
         }
     }

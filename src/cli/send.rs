@@ -48,9 +48,15 @@ impl SendCommand {
             summary.frames, summary.filtered
         );
         print_counts("Rejects by reason", summary.rejects, true)?;
-        summary.examples.iter().chain(&summary.doubts).for_each(|note| eprintln!("{note}"));
+        summary.examples.iter().for_each(|note| eprintln!("{note}"));
+        if summary.waiting > 0 && !dry_run {
+            eprintln!(
+                "{} rejected lines wait for the next run, which reads them again under its flags",
+                summary.waiting
+            );
+        }
         ensure!(summary.failures.is_empty(), "{}", summary.failures.join("\n"));
-        ensure!(summary.frames > 0 || rejected == 0, "no line could be read");
+        ensure!(summary.frames > 0 || rejected == summary.rejected_before, "no line could be read");
         Ok(())
     }
 }

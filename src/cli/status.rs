@@ -82,7 +82,8 @@ fn describe(out: &mut impl Write, status: &Status, rate: Option<f64>) -> Result<
         status.oldest_pending_seconds
     )?;
     let journal = &status.journal;
-    let damage = nonzero([("stretches", journal.damage), ("lines lost", status.lost)]);
+    let damage =
+        nonzero([("stretches", journal.damage), ("lines lost", status.lost - status.dropped)]);
     writeln!(
         out,
         "journal   {} of {}; damage: {damage}",
@@ -100,10 +101,11 @@ fn describe(out: &mut impl Write, status: &Status, rate: Option<f64>) -> Result<
         writeln!(out, "store     {}: {}", store.root, store.error.as_deref().unwrap_or("up"))?;
         writeln!(
             out,
-            "          {:.2} ms a write, {} errors, {} new files",
+            "          {:.2} ms a write, {} errors, {} new files, {} changed by other programs",
             store.mean_write_ms,
             store.errors,
-            HumanCount(store.files_created)
+            HumanCount(store.files_created),
+            HumanCount(store.files_changed)
         )?;
     }
     for stuck in status.stuck.iter().take(10) {

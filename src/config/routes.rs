@@ -1,7 +1,8 @@
 //! The streams of a config, checked against each other.
 
 use super::settings::{Config, ConfigError};
-use crate::format::{Format, Kind, StreamSettings};
+use crate::format::{Format, Kind, Records, StreamSettings};
+use crate::frame::Reason;
 use crate::layout::{Root, Shape, Template};
 
 /// A stream's `path` ends with this if the URL carries the source's id.
@@ -60,6 +61,16 @@ impl Route {
             "" => Some(None),
             rest => rest.strip_prefix('/').filter(|_| self.source_in_path).map(Some),
         }
+    }
+
+    /// Gives back `records` if a file can be made for each.
+    #[inline]
+    pub fn check_names<'a>(&self, records: &'a Records) -> Result<&'a Records, Reason> {
+        records
+            .iter()
+            .all(|record| self.template.fits(record.source))
+            .then_some(records)
+            .ok_or(Reason::LongName)
     }
 
     fn conflict(&self, other: &Self) -> Option<&'static str> {

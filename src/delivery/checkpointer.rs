@@ -4,10 +4,14 @@ use std::io;
 use std::sync::Arc;
 
 use super::pieces::PieceFiles;
-use crate::journal::checkpoint::Piece;
+use crate::journal::checkpoint::{Piece, Plan};
 use crate::journal::{Checkpoint, Log, Recovered};
 use crate::store::{Scope, StoreError};
 use crate::sys::mirrored::MirroredFile;
+
+/// A plan is saved only if this much more fits too. Each start adds a run to the checkpoint, and
+/// must be able to on a disk that has since filled up.
+const PLAN_PADDING_BYTES: usize = 4 << 10;
 
 /// A journal that cannot be read or written stops all delivery, as a store that is down does.
 pub fn journal_error(error: io::Error) -> StoreError {
@@ -20,6 +24,8 @@ pub struct Checkpointer {
     checkpoint: Checkpoint,
     mirror: MirroredFile,
     unsaved: bool,
+    /// Spaces to write after the checkpoint at the next save.
+    padding: usize,
     /// Pieces to remove once a checkpoint without them is saved.
     finished_pieces: Vec<Piece>,
     /// There may be piece files that no checkpoint knows.
@@ -27,13 +33,25 @@ pub struct Checkpointer {
 }
 
 impl Checkpointer {
-    pub fn new(recovered: Recovered) -> io::Result<Self> {
-        let Recovered { log, mirror, checkpoint, checkpoint_lost } = recovered;
+    /// Begins the run `run_id`, and saves that before the log takes any line.
+    pub fn new(recovered: Recovered, run_id: u32) -> io::Result<Self> {
+        let Recovered { log, mirror, mut checkpoint, checkpoint_lost } = recovered;
         let pieces = PieceFiles::new(log.files());
         pieces.tidy(&checkpoint, checkpoint_lost)?;
         log.quota().add(checkpoint.pieces().map(|piece| piece.bytes).sum());
         let (finished_pieces, stray_pieces) = Default::default();
-        Ok(Self { log, pieces, checkpoint, mirror, unsaved: true, finished_pieces, stray_pieces })
+        checkpoint.extra.lineage.begin_run(run_id, log.end().position);
+        let mut checkpointer = Self {
+            log,
+            pieces,
+            checkpoint,
+            mirror,
+            unsaved: true,
+            padding: 0,
+            finished_pieces,
+            stray_pieces,
+        };
+        checkpointer.save().map(|_| checkpointer)
     }
 
     pub fn get(&self) -> &Checkpoint {
@@ -44,6 +62,17 @@ impl Checkpointer {
     pub fn change(&mut self) -> &mut Checkpoint {
         self.unsaved = true;
         &mut self.checkpoint
+    }
+
+    /// For a change that may wait for whichever save comes next.
+    pub fn change_quietly(&mut self) -> &mut Checkpoint {
+        &mut self.checkpoint
+    }
+
+    /// Replaces the plan, and gives the one before.
+    pub fn set_plan(&mut self, plan: Plan) -> Option<Plan> {
+        self.padding = PLAN_PADDING_BYTES;
+        self.change().plan.replace(plan)
     }
 
     pub fn remove_after_save(&mut self, piece: Piece) {
@@ -60,7 +89,10 @@ impl Checkpointer {
         if !self.unsaved {
             return Ok(false);
         }
-        self.mirror.save(&self.checkpoint, self.checkpoint.spare_bytes())?;
+        let mut bytes = self.checkpoint.encode();
+        bytes.resize(bytes.len() + std::mem::take(&mut self.padding), b' ');
+        self.mirror.save(&bytes, self.checkpoint.spare_bytes())?;
+        self.log.key_files().remove_expired(&self.checkpoint.extra.keys)?;
         while let Some(piece) = self.finished_pieces.last() {
             self.pieces.remove(piece.id)?;
             self.log.quota().release(piece.bytes);

@@ -62,9 +62,9 @@ impl FileState {
         matches!(self, Self::Failed { .. })
     }
 
-    pub fn plan_saved(&mut self) {
+    pub fn plan_saved(&mut self, in_doubt: bool) {
         if let Self::Measured { length } = *self {
-            *self = Self::Planned { length, in_doubt: false };
+            *self = Self::Planned { length, in_doubt };
         }
     }
 

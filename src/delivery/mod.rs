@@ -12,7 +12,9 @@
 
 mod checkpointer;
 mod file_state;
+mod known_lengths;
 mod limits;
+mod marker;
 mod owner;
 mod parked;
 mod pieces;
@@ -20,15 +22,20 @@ mod pipeline;
 mod progress;
 mod round;
 mod runner;
+mod sibling;
 mod slab;
+mod stuck;
 mod window;
 mod worker;
 mod writers;
 
 pub use self::limits::RoundLimits;
-pub use self::owner::Owner;
+pub use self::marker::Marker;
+pub use self::owner::{Owner, Ownership};
 pub use self::pipeline::Pipeline;
 pub use self::progress::{Progress, Report, Stuck};
-pub use self::runner::{RoundRunner, RunnerParts};
+pub use self::runner::{Remedy, RoundRunner, RunnerParts, StoreLink};
+pub use self::sibling::Sibling;
+pub use self::stuck::export_stuck;
 pub use self::worker::{DeliveryStatus, DeliveryWorker, FlushError, Schedule};
 pub use self::writers::{Shards, Writers, shard_of};

@@ -1,102 +1,304 @@
-//! The marker under a root that names the one journal whose gateway may write an instance's files.
+//! Decides whether a log may write under a root, and keeps that so while it does.
 //!
-//! It is permanent. A lock that ended with its process would let another gateway extend files
-//! whose lengths a crashed one has recorded.
+//! A root is recognised by its marker and baton, not by its address. A log may write if the marker
+//! names its journal, and the baton is its own or that of a sibling which has finished.
 
-use std::path::PathBuf;
+use std::sync::Arc;
 
-use bytes::Bytes;
-use serde::{Deserialize, Serialize};
-use uuid::Uuid;
-
-use crate::journal::Destination;
-use crate::layout::reserved;
+use super::marker::{Marker, OwnerFiles};
+use super::sibling::Sibling;
+use crate::journal::lineage::{Baton, SharedLines};
+use crate::journal::{self, Checkpoint};
 use crate::store::{Scope, Store, StoreError, StoreResult};
 
-#[derive(Clone, Serialize, Deserialize)]
+const ADOPT: &str = "`metergate journal adopt`";
+
 pub struct Owner {
-    pub journal: Uuid,
-    /// The host and directory tell an operator where to find the owner.
-    pub host: String,
-    pub journal_dir: PathBuf,
-    #[serde(flatten)]
-    pub destination: Destination,
+    /// The marker that this log writes.
+    marker: Marker,
+    /// The journal's other logs.
+    pub siblings: Vec<Arc<Sibling>>,
+    /// Those of them that have older lines for a root which overlaps this one.
+    pub predecessors: Vec<Arc<Sibling>>,
+    /// The directories that the templates begin with, which may be another gateway's root.
+    pub fixed_dirs: Vec<String>,
+    /// The baton as this run last saw it, once the run has claimed the root.
+    held: Option<Baton>,
+}
+
+/// What a log that may write found under its root.
+#[derive(PartialEq, Eq)]
+pub enum Ownership {
+    Nobody,
+    /// With the baton, if there is one yet.
+    Ours(Option<Baton>),
+}
+
+fn outage<T>(message: String) -> StoreResult<T> {
+    Err(StoreError::new(Scope::Store, message))
+}
+
+fn taken<T>(message: String) -> StoreResult<T> {
+    Err(StoreError::new(Scope::Owner, message))
 }
 
 impl Owner {
-    pub fn new(journal: Uuid, journal_dir: PathBuf, destination: Destination) -> Self {
-        let host = rustix::system::uname().nodename().to_string_lossy().into();
-        Self { journal, host, journal_dir, destination }
+    pub fn new(marker: Marker) -> Self {
+        let (siblings, predecessors, fixed_dirs, held) = Default::default();
+        Self { marker, siblings, predecessors, fixed_dirs, held }
     }
 
-    fn path(&self) -> String {
-        reserved::owner(self.destination.instance.as_deref())
+    fn files<'a>(&'a self, store: &'a dyn Store, dir: &'a str) -> OwnerFiles<'a> {
+        OwnerFiles { store, dir, instance: self.marker.destination.instance.as_deref() }
     }
 
-    /// Succeeds if this journal owns the files, and claims them first if they have no owner.
-    pub fn claim(&self, store: &dyn Store) -> StoreResult<()> {
-        if !self.owns(store)? {
-            store.put(
-                &self.path(),
-                self.marker(),
-                self.read(store)?.is_some_and(|o| self.follows(&o)),
-            )?;
-            // If two gateways claim at once, only one marker survives, so it is read back.
-            if !self.owns(store)? {
+    pub fn has_claimed(&self) -> bool {
+        self.held.is_some()
+    }
+
+    /// Whether `store` is this log's root, under whatever address.
+    pub fn recognises(&self, store: &dyn Store) -> bool {
+        let marker = self.files(store, "").marker().ok().flatten();
+        marker.is_some_and(|found| {
+            found.journal == self.marker.journal && found.destination == self.marker.destination
+        })
+    }
+
+    /// Looks at the root, and changes nothing. An error says why the log may not write there.
+    pub fn check(&self, store: &dyn Store, checkpoint: &Checkpoint) -> StoreResult<Ownership> {
+        let (files, lineage) = (self.files(store, ""), &checkpoint.extra.lineage);
+        self.check_overlaps(store)?;
+        let Some(found) = files.marker()? else {
+            // A log of format 1 has no lineage, but can have delivered only to a root with a marker.
+            if lineage.has_claimed() || checkpoint.at.position > 0 {
                 return Err(StoreError::new(
-                    Scope::Store,
-                    "the owner marker vanished as it was written",
+                    Scope::Vanished,
+                    format!(
+                        "the root has vanished: its owner marker is gone. Mount or put back the root; or, \
+                     to start an empty one here, stop the gateway and run {ADOPT}"
+                    ),
                 ));
+            }
+            return Ok(Ownership::Nobody);
+        };
+        if found.journal != self.marker.journal {
+            return taken(another_gateway(&found));
+        }
+        let named = self.siblings.iter().find(|sibling| sibling.destination == found.destination);
+        let mut batons = files.batons()?;
+        if batons.iter().all(|baton| lineage.knows(baton)) {
+            batons.truncate(1);
+        }
+        let (baton, holder) = match batons[..] {
+            [] if found.runs.is_empty() => (None, named),
+            [baton] if lineage.holds(&baton) => (Some(baton), None),
+            [baton] => match self.siblings.iter().find(|sibling| sibling.holds(&baton)) {
+                Some(holder) => (Some(baton), Some(holder)),
+                // Before the first turn, no line can have been delivered twice.
+                None if lineage.lost
+                    || (baton.turn == 0 && !lineage.has_claimed() && named.is_none()) =>
+                {
+                    (Some(baton), named)
+                }
+                None if lineage.is_past(&baton) => {
+                    return taken(format!(
+                        "the root is an older copy than the journal, and lacks frames that were \
+                         delivered since. Put the newer root back; or, to go on without them, run {ADOPT}"
+                    ));
+                }
+                None => return taken(a_copy(&found)),
+            },
+            _ => {
+                return taken(format!(
+                    "the baton in _metergate is missing or doubled; if no other gateway writes here, run {ADOPT}"
+                ));
+            }
+        };
+        // A copy that is up to date is refused too, where its original can be seen to be running.
+        let elsewhere =
+            || found.journal_dir.canonicalize().ok() != self.marker.journal_dir.canonicalize().ok();
+        if !self.has_claimed()
+            && found.host == self.marker.host
+            && elsewhere()
+            && journal::is_in_use(&found.journal_dir)
+        {
+            return taken(a_copy(&found));
+        }
+        match holder.filter(|holder| !holder.is_finished()) {
+            Some(holder) if holder.takes_frames => outage(format!(
+                "the same files are being written as {}; name them once in the config, and run \
+                 `metergate journal drain` for what is pending",
+                holder.destination.root
+            )),
+            Some(holder) => outage(waiting_for(holder)),
+            None => Ok(Ownership::Ours(baton)),
+        }
+    }
+
+    /// Looks for other writers whose roots lie inside or around this one.
+    fn check_overlaps(&self, store: &dyn Store) -> StoreResult<()> {
+        // Another instance's files have other names, unless a template spelled the instance out.
+        // That is too rare to let one of its stuck files hold up this whole log.
+        let busy = |other: &&Arc<Sibling>| match other.destination.instance
+            == self.marker.destination.instance
+        {
+            true => !other.is_finished(),
+            false => !other.has_read_its_log(),
+        };
+        if let Some(predecessor) = self.predecessors.iter().find(busy) {
+            return outage(waiting_for(predecessor));
+        }
+        for dir in &self.fixed_dirs {
+            let inner = self.files(store, &format!("{dir}/")).marker();
+            // An error here concerns only the files in that directory, which will report it.
+            if let Some(inner) =
+                inner.ok().flatten().filter(|inner| inner.journal != self.marker.journal)
+            {
+                return taken(format!("{dir}: {}", another_gateway(&inner)));
             }
         }
         Ok(())
     }
 
-    /// Whether the marker names this journal and destination. It is an error if it names an owner
-    /// that we may not take over from (see `follows`).
-    pub fn owns(&self, store: &dyn Store) -> StoreResult<bool> {
-        let message = match self.read(store)? {
-            None => return Ok(false),
-            Some(found) if found.journal != self.journal => format!(
-                "these files belong to another gateway, with the journal {} on {}. Give each \
-                 gateway its own `instance`; or, if that one is gone for good, run `metergate journal adopt`",
-                found.journal_dir.display(),
-                found.host,
-            ),
-            Some(found) if found.destination == self.destination => return Ok(true),
-            Some(found) if self.follows(&found) => return Ok(false),
-            Some(found) => {
-                let message =
-                    format!("the same files are being written as {}", found.destination.root);
-                return Err(StoreError::new(Scope::Store, message));
-            }
+    /// Succeeds if the log may write, and takes the baton for this run. Says whether the lineage
+    /// has changed, which the caller then saves. The current run must have been saved before.
+    pub(super) fn claim(
+        &mut self,
+        store: &dyn Store,
+        checkpoint: &mut Checkpoint,
+    ) -> StoreResult<bool> {
+        let mut found = self.check(store, checkpoint)?;
+        if found == Ownership::Nobody {
+            // Of two that claim at once, the marker names one.
+            self.files(store, "").put_marker(&self.marker, false)?;
+            found = self.check(store, checkpoint)?;
+        }
+        let Ownership::Ours(baton) = found else {
+            return outage("the owner marker vanished as it was written".into());
         };
-        Err(StoreError::new(Scope::Owner, message))
+        if self.has_claimed() && baton.is_some() {
+            self.held = baton;
+            return Ok(false);
+        }
+        self.take(store, baton.as_ref(), checkpoint).map(|()| true)
     }
 
-    /// Whether `found` is this root under another address, whose log has drained and is gone.
-    fn follows(&self, found: &Self) -> bool {
-        found.journal == self.journal
-            && !self.journal_dir.join(found.destination.directory_name()).exists()
+    fn take(
+        &mut self,
+        store: &dyn Store,
+        from: Option<&Baton>,
+        checkpoint: &mut Checkpoint,
+    ) -> StoreResult<()> {
+        let (files, baton) = (self.files(store, ""), current_baton(checkpoint));
+        let lineage = &mut checkpoint.extra.lineage;
+        files.pass_baton(from, &baton)?;
+        // Only the winner of the rename gets here, so what it removes is no rival's baton.
+        for other in files.batons()?.iter().filter(|other| from.is_some() && **other != baton) {
+            files.remove_baton(other)?;
+        }
+        files.put_marker(
+            &Marker { runs: lineage.recent_runs().to_vec(), ..self.marker.clone() },
+            true,
+        )?;
+        lineage.claimed();
+        self.held = Some(baton);
+        Ok(())
+    }
+
+    /// Moves the baton to the checkpoint's turn, which has been saved. No file is written before.
+    pub(super) fn begin_turn(
+        &mut self,
+        store: &dyn Store,
+        checkpoint: &mut Checkpoint,
+    ) -> StoreResult<()> {
+        let baton = current_baton(checkpoint);
+        let held = self.held.expect("claimed before any turn");
+        if held == baton {
+            return Ok(());
+        }
+        self.files(store, "").pass_baton(Some(&held), &baton)?;
+        (self.held, checkpoint.extra.lineage.passed_turn) = (Some(baton), baton.turn);
+        Ok(())
+    }
+
+    /// Checks that what was just written went to the root that this log holds.
+    pub(super) fn confirm(&self, store: &dyn Store, checkpoint: &Checkpoint) -> StoreResult<()> {
+        match self.files(store, "").batons()?[..] {
+            [baton] if checkpoint.extra.lineage.holds(&baton) => Ok(()),
+            _ => self
+                .check(store, checkpoint)
+                .and(outage("the baton has changed during a round".into())),
+        }
+    }
+
+    /// The lines of this log that another copy of its journal may have delivered; `None` if the
+    /// files under the root were not last written by one.
+    pub(super) fn shared_lines(
+        &self,
+        store: &dyn Store,
+        checkpoint: &Checkpoint,
+    ) -> StoreResult<Option<SharedLines>> {
+        let (files, lineage) = (self.files(store, ""), &checkpoint.extra.lineage);
+        let found = match files.marker() {
+            Err(error) if error.scope == Scope::Owner => None,
+            found => found?.filter(|found| found.journal == self.marker.journal),
+        };
+        let ours = |baton: &Baton| {
+            lineage.holds(baton)
+                || lineage.is_past(baton)
+                || self.siblings.iter().any(|sibling| sibling.holds(baton))
+        };
+        let foreign = files.batons()?.into_iter().find(|baton| !ours(baton));
+        Ok(found
+            .zip(foreign)
+            .map(|(found, baton)| lineage.shared_with(&found.runs, baton.delivered)))
     }
 
     /// Takes the files, whoever has them.
-    pub fn adopt(&self, store: &dyn Store) -> StoreResult<()> {
-        store.put(&self.path(), self.marker(), true)
+    pub(super) fn adopt(
+        &mut self,
+        store: &dyn Store,
+        checkpoint: &mut Checkpoint,
+    ) -> StoreResult<()> {
+        for dir in &self.fixed_dirs {
+            let dir = format!("{dir}/");
+            let inner = self.files(store, &dir);
+            if inner.marker()?.is_some_and(|inner| inner.journal != self.marker.journal) {
+                inner.remove_all()?;
+            }
+        }
+        let batons = self.files(store, "").batons()?;
+        self.take(store, batons.first(), checkpoint)
     }
+}
 
-    fn read(&self, store: &dyn Store) -> StoreResult<Option<Self>> {
-        let marker = store.get(&self.path())?.map(|bytes| serde_json::from_slice(&bytes));
-        marker.transpose().map_err(|error| {
-            let advice = "if no other gateway writes here, run `metergate journal adopt`";
-            StoreError::new(
-                Scope::Owner,
-                format!("{} is unreadable ({error}); {advice}", self.path()),
-            )
-        })
-    }
+fn current_baton(checkpoint: &Checkpoint) -> Baton {
+    let lineage = &checkpoint.extra.lineage;
+    let run = lineage.runs.last().expect("a run has begun").id;
+    Baton { run, turn: lineage.turn, delivered: checkpoint.stored_through() }
+}
 
-    fn marker(&self) -> Bytes {
-        format!("{:#}\n", serde_json::json!(self)).into()
-    }
+fn another_gateway(found: &Marker) -> String {
+    format!(
+        "these files belong to another gateway, with {}. Give each gateway its own `instance`; or, \
+         if that one is gone for good, run {ADOPT}",
+        found.whereabouts()
+    )
+}
+
+fn a_copy(found: &Marker) -> String {
+    format!(
+        "these files belong to another copy of this journal, last seen as {}. A cloned machine needs \
+         an empty journal and its own `instance`. After restoring a backup, or if that copy is gone \
+         for good, run {ADOPT}",
+        found.whereabouts()
+    )
+}
+
+fn waiting_for(other: &Sibling) -> String {
+    format!(
+        "waiting for the older lines for {}, which may be for the same files; if that root is gone, \
+         see `metergate journal redirect`",
+        other.destination
+    )
 }

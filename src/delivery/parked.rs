@@ -9,10 +9,12 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use tracing::{info, warn};
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::checkpointer::{Checkpointer, journal_error};
 use super::limits::back_off;
 use super::pieces::PIECE_BYTES;
+use super::progress::Totals;
 use super::round::Round;
 use super::window::{FinishedTask, Phase, Share, Window};
 use crate::journal::Checkpoint;
@@ -49,17 +51,12 @@ impl Retry {
 /// What this run knows of the parked files. It has an entry for each one in the checkpoint.
 pub struct ParkedFiles {
     retries: BTreeMap<Arc<str>, Retry>,
-    /// The lines that this run has delivered from pieces.
-    pub stored: Lines,
-    /// The pieces that failed their checksum in this run, and their lines.
-    pub damaged: u64,
-    pub lost: u64,
 }
 
 impl ParkedFiles {
     pub fn new(checkpoint: &Checkpoint) -> Self {
         let retries = checkpoint.parked.keys().map(|path| (path.clone(), Retry::default()));
-        Self { retries: retries.collect(), stored: Lines::default(), damaged: 0, lost: 0 }
+        Self { retries: retries.collect() }
     }
 
     /// Parks what `round` has not written. After an error, the checkpoint is unchanged.
@@ -148,13 +145,14 @@ impl ParkedFiles {
         due: Vec<Arc<str>>,
         window: &mut Window,
         checkpointer: &mut Checkpointer,
+        totals: &mut Totals,
     ) -> StoreResult<()> {
         let mut outcome = Ok(());
         for path in due {
             if outcome.is_err() || !window.is_below(Share::PARKED) {
                 break;
             }
-            let task = self.next_task(path, checkpointer);
+            let task = self.next_task(path, checkpointer, totals);
             outcome = task.map(|task| task.into_iter().for_each(|task| window.add(task)));
         }
         window.send();
@@ -165,6 +163,7 @@ impl ParkedFiles {
         &mut self,
         path: Arc<str>,
         checkpointer: &mut Checkpointer,
+        totals: &mut Totals,
     ) -> std::io::Result<Option<Task>> {
         let file = &checkpointer.get().parked[&path];
         let (key_digest, piece) = (file.key_digest, &file.pieces[0]);
@@ -174,8 +173,8 @@ impl ParkedFiles {
         let Some(lines) = checkpointer.pieces.read(&path, piece)? else {
             checkpointer.pieces.set_aside(piece.id)?;
             // Part of the damaged piece may be in the file, where the next piece will find it.
-            self.lost += self.pop_piece(&path, length, PieceState::InDoubt, checkpointer).total();
-            self.damaged += 1;
+            totals.lost += self.pop_piece(&path, length, PieceState::InDoubt, checkpointer).total();
+            totals.damage += 1;
             return Ok(None);
         };
         let retry = self.retries.get_mut(&path).expect("one for each parked file");
@@ -195,10 +194,15 @@ impl ParkedFiles {
         checkpointer: &mut Checkpointer,
     ) {
         let retry = self.retries.get_mut(&task.path).expect("in flight, and not for the round");
-        let Parked { length, cause, .. } = &checkpointer.get().parked[&task.path];
+        let Parked { length, cause, pieces, .. } = &checkpointer.get().parked[&task.path];
+        let shared = pieces[0].position < checkpointer.get().extra.shared.end;
         let (length, cause) = match (task.length, task.phase) {
             (Ok(new_length), Phase::Extend) => {
                 return retry.state = PieceState::Written { new_length };
+            }
+            (Ok(size), Phase::Measure) if shared => {
+                retry.state = PieceState::InDoubt;
+                (Some(Extension::look_back(size)), cause.clone())
             }
             (Ok(length), Phase::Measure) => {
                 retry.state = PieceState::Untouched;
@@ -228,15 +232,54 @@ impl ParkedFiles {
     }
 
     /// The store's sync succeeded, so the pieces that were written are delivered.
-    pub fn synced(&mut self, checkpointer: &mut Checkpointer) {
+    pub fn synced(&mut self, checkpointer: &mut Checkpointer, totals: &mut Totals) {
         let written = self
             .retries
             .iter()
             .filter_map(|(path, retry)| Some((path.clone(), retry.new_length()?)));
         for (path, length) in written.collect::<Vec<_>>() {
-            let lines = self.pop_piece(&path, length, PieceState::Untouched, checkpointer);
-            self.stored += lines;
+            totals.stored += self.pop_piece(&path, length, PieceState::Untouched, checkpointer);
         }
+    }
+
+    /// Forgets a file's parked lines. No task for it may be in flight.
+    pub fn discard(&mut self, path: &str, checkpointer: &mut Checkpointer) {
+        let file = checkpointer.change().parked.remove(path).expect("it is parked");
+        file.pieces.into_iter().for_each(|piece| checkpointer.remove_after_save(piece));
+        self.retries.remove(path);
+    }
+
+    /// Moves a file's parked lines to the end of those for `to`. No task for either may be in
+    /// flight. After an error, the checkpoint is unchanged.
+    pub fn redirect(
+        &mut self,
+        path: &str,
+        to: Arc<str>,
+        checkpointer: &mut Checkpointer,
+    ) -> std::io::Result<()> {
+        let (checkpoint, mut copies) = (checkpointer.get(), Vec::new());
+        for (piece, id) in checkpoint.parked[path].pieces.iter().zip(checkpoint.next_piece..) {
+            let lines = checkpointer.pieces.read(path, piece)?;
+            let lines =
+                lines.ok_or_else(|| std::io::Error::other("some of its lines are damaged"))?;
+            let mut copy = Piece { id, bytes: 0, crc: 0, ..piece.clone() };
+            checkpointer.pieces.append(&to, &mut copy, &lines)?;
+            copies.push(copy);
+        }
+        checkpointer.pieces.sync()?;
+        checkpointer.log.quota().add(copies.iter().map(|piece| piece.bytes).sum());
+        self.discard(path, checkpointer);
+        let checkpoint = checkpointer.change();
+        checkpoint.next_piece += copies.len() as u64;
+        let file = checkpoint.parked.entry(to.clone()).or_insert_with(|| Parked {
+            key_digest: xxh3_64(to.as_bytes()),
+            length: None,
+            cause: format!("redirected from {path}"),
+            pieces: VecDeque::new(),
+        });
+        file.pieces.extend(copies);
+        self.retries.entry(to).or_default();
+        Ok(())
     }
 
     /// Removes the first piece from the queue of a file that now has `length` bytes, and returns
@@ -248,10 +291,12 @@ impl ParkedFiles {
         next: PieceState,
         checkpointer: &mut Checkpointer,
     ) -> Lines {
-        let parked = &mut checkpointer.change().parked;
+        let Checkpoint { parked, extra, .. } = checkpointer.change();
         let file = parked.get_mut(path).expect("one for each retry");
         let piece = file.pieces.pop_front().expect("a parked file has a piece");
-        file.length = Some(length);
+        // A piece that another copy of the journal may have delivered must be looked for in the file.
+        let shared = file.pieces.front().is_some_and(|next| next.position < extra.shared.end);
+        file.length = (!shared).then_some(length);
         self.retries.insert(path.clone(), Retry { state: next, ..Retry::default() });
         if file.pieces.is_empty() {
             parked.remove(path);

@@ -5,9 +5,12 @@ use std::time::Duration;
 use futures_util::future::try_join_all;
 use tracing::{error, info};
 
+use super::runner::Remedy;
+use super::stuck::{check_target, find_stuck};
 use super::worker::{DeliveryWorker, FlushError};
 use super::writers::Shards;
 use crate::journal::Journal;
+use crate::layout::reserved;
 
 pub struct Pipeline {
     pub journal: Journal,
@@ -22,8 +25,34 @@ impl Pipeline {
         try_join_all(self.workers.iter().map(|worker| worker.flush(patience))).await.map(drop)
     }
 
+    /// Drops or redirects the lines of the stuck file `path`, and gives their number. `root` is
+    /// needed only where that path is stuck under several.
+    pub async fn remedy(
+        &self,
+        path: &str,
+        root: Option<&str>,
+        remedy: Remedy,
+    ) -> Result<u64, String> {
+        let logs = self.workers.iter().map(|worker| worker.log.files().clone()).collect();
+        let (files, checkpoint) = find_stuck(logs, path, root)?;
+        // The replayed lines of a reject would be stored again by the next replay.
+        if reserved::is_replayed(path) {
+            return Err(
+                "this file says which rejects have been replayed, and must be written where it is"
+                    .into(),
+            );
+        } else if let Remedy::Redirect(to) = &remedy {
+            check_target(to, path, checkpoint.destination.instance.as_deref())?;
+        }
+        let worker = self.workers.iter().find(|worker| worker.log.files().dir == files.dir);
+        worker.expect("one of their logs").remedy(path, remedy).await
+    }
+
     pub fn pending(&self) -> u64 {
-        self.workers.iter().map(|worker| worker.status().pending).sum()
+        self.workers
+            .iter()
+            .map(|worker| worker.progress.report.borrow().clone().pending(worker.log.end()))
+            .sum()
     }
 
     /// Delivers for at most `time`, and less if the stores are failing.

@@ -19,6 +19,8 @@ pub struct Progress {
     pub tasks_done: AtomicU64,
     pub errors: AtomicU64,
     pub files_created: AtomicU64,
+    /// Files that another program was found to have changed.
+    pub files_changed: AtomicU64,
     pub write_seconds: Histogram,
 }
 
@@ -28,28 +30,34 @@ impl Progress {
             HistogramOpts::new("metergate_store_write_seconds", "The time to extend one file.")
                 .const_label("root", destination.to_string())
                 .buckets(vec![0.0001, 0.001, 0.01, 0.1, 0.5, 1.0, 2.5, 10.0, 30.0]);
-        let (report, tasks_done, errors, files_created) = Default::default();
+        let (report, tasks_done, errors, files_created, files_changed) = Default::default();
         let write_seconds = Histogram::with_opts(options).expect("valid options");
-        Self { report, tasks_done, errors, files_created, write_seconds }
+        Self { report, tasks_done, errors, files_created, files_changed, write_seconds }
     }
 
     /// Reports a checkpoint that was just saved, with this run's counts up to it.
-    pub(super) fn publish(&self, checkpoint: &Checkpoint, stored: Lines, lost: u64, damage: u64) {
+    pub(super) fn publish(&self, checkpoint: &Checkpoint, totals: Totals, claimed: bool) {
         let stuck = checkpoint.parked.iter().take(MAX_NAMED).map(|(path, file)| Stuck {
             path: path.clone(),
             cause: file.cause.clone(),
-            pending: file.pieces.iter().map(|piece| piece.lines.total()).sum(),
+            pending: file.lines(),
         });
         let pieces = || checkpoint.pieces();
         self.report.send_modify(|report| {
             *report = Report {
                 checkpoint: checkpoint.at,
-                stored_through: pieces()
-                    .map(|piece| piece.position)
-                    .fold(checkpoint.at.position, u64::min),
-                stored,
-                lost,
-                damage,
+                stored_through: checkpoint.stored_through(),
+                stored: totals.stored,
+                lost: totals.lost,
+                dropped: totals.dropped,
+                damage: totals.damage,
+                claimed,
+                stuck_reserved: checkpoint
+                    .parked
+                    .keys()
+                    .filter(|path| path.starts_with('_'))
+                    .cloned()
+                    .collect(),
                 parked_lines: pieces().map(|piece| piece.lines.total()).sum(),
                 parked_since_ms: pieces().map(|piece| piece.since_ms).min(),
                 stuck_count: checkpoint.parked.len(),
@@ -77,6 +85,15 @@ impl Progress {
     }
 }
 
+/// What this run has done with its lines. [`Report`] explains the fields.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Totals {
+    pub stored: Lines,
+    pub lost: u64,
+    pub dropped: u64,
+    pub damage: u64,
+}
+
 /// The state at the last saved checkpoint.
 #[derive(Clone, Default)]
 pub struct Report {
@@ -87,7 +104,13 @@ pub struct Report {
     pub stored: Lines,
     /// Lines that damage to the journal has cost since this run began.
     pub lost: u64,
+    /// Those of the lost lines that an operator has dropped.
+    pub dropped: u64,
     pub damage: u64,
+    /// This run has made sure that it may write under the root.
+    pub claimed: bool,
+    /// All the stuck files among the gateway's own, such as those of rejects.
+    pub stuck_reserved: Vec<Arc<str>>,
     pub parked_lines: u64,
     pub parked_since_ms: Option<u64>,
     pub stuck_count: usize,

@@ -12,8 +12,9 @@ use super::file_state::FileState;
 use super::limits::RoundLimits;
 use super::slab::{Chain, Slab};
 use super::window::{Phase, Share, Window};
+use crate::journal::position::NamedPosition;
 use crate::journal::record::{Address, Entries, Lines, Target};
-use crate::journal::{Checkpoint, Item, Log, Mark};
+use crate::journal::{Checkpoint, Item, Log, Mark, NewKeys, Position};
 use crate::store::{Extension, Task, Work};
 use crate::sys::yield_budget::YieldBudget;
 
@@ -63,6 +64,13 @@ pub struct Round {
     pub since_ms: u64,
     /// How many stretches of damage it stepped over.
     pub damage: u64,
+    /// The inputs' positions in its records.
+    pub keys: NewKeys,
+    pub positions: Vec<(String, NamedPosition)>,
+    /// Another copy of the journal may have delivered some of its lines.
+    pub shared: bool,
+    /// The lines that the other copy is known to have delivered. They are in no batch.
+    pub passed_over: Lines,
     index: HashTable<u32>,
     /// The fields that each entry updates, packed apart from `files` while the round is being read.
     filling: Vec<(Chain, Lines)>,
@@ -74,15 +82,16 @@ pub struct Round {
 }
 
 impl Round {
-    /// Reads from `start` to `end`, or as far as `limits` allow.
+    /// Reads from the checkpoint to `end`, or as far as `limits` allow.
     pub fn read(
         log: &Log,
-        start: Mark,
+        checkpoint: &Checkpoint,
         end: Mark,
         limits: Option<&RoundLimits>,
         slab: Slab,
     ) -> io::Result<Self> {
-        let mut round = Self { end, slab, ..Self::default() };
+        let (start, shared) = (checkpoint.at, checkpoint.extra.shared);
+        let mut round = Self { end, slab, shared: start.position < shared.end, ..Self::default() };
         let mut reader = log.read(start.position..end.position);
         let (mut largest, mut yield_budget) = (0, YieldBudget::every(1024));
         while let Some(item) = reader.read()? {
@@ -92,9 +101,15 @@ impl Round {
                     if round.files.is_empty() {
                         round.since_ms = header.written_ms;
                     }
-                    largest = largest.max(round.sort(payload));
+                    // Only shared lines are looked for in their files, so they get rounds of their own.
+                    if round.shared && header.position >= shared.end && limits.is_some() {
+                        round.end = Mark { position: header.position, line: header.first_line };
+                        break;
+                    }
+                    largest = largest.max(round.sort(payload, header.position < shared.delivered));
                     let full = |limits: &RoundLimits| {
-                        round.slab.used() + round.files.len() * FILE_BYTES >= limits.round_bytes
+                        round.slab.used() + round.keys.size() + round.files.len() * FILE_BYTES
+                            >= limits.round_bytes
                             || round.files.len() >= limits.round_files
                             || largest >= MAX_BATCH_BYTES
                     };
@@ -133,12 +148,28 @@ impl Round {
     }
 
     /// Adds a record's entries to their batches, and gives the size of the largest of those.
-    fn sort(&mut self, payload: &[u8]) -> usize {
+    fn sort(&mut self, payload: &[u8], delivered: bool) -> usize {
         let (mut current, mut family, mut largest) = (None, None, 0);
         // Looking up every batch before copying lets the CPU overlap the cache misses.
         let mut found = Vec::with_capacity(payload.len() / 24);
         for entry in Entries(payload) {
             match (entry.address, &mut family) {
+                (Address::Position, _) => {
+                    match Position::decode(entry.bytes) {
+                        Some(Position::Key(_, request)) => {
+                            self.keys.add(entry.bytes, request.received_seconds)
+                        }
+                        Some(Position::Named(name, position)) => {
+                            self.positions.push((name, position))
+                        }
+                        None => {}
+                    }
+                    continue;
+                }
+                _ if delivered => {
+                    self.passed_over += entry.lines;
+                    continue;
+                }
                 (Address::Whole(target), _) => {
                     current = Some(self.slot(&target));
                     family = Some((target, None));
@@ -219,13 +250,6 @@ impl Round {
     /// Makes the files whose state passes `test` ready for another attempt.
     pub fn retry(&mut self, test: fn(&FileState) -> bool) {
         self.files.iter_mut().filter(|file| test(&file.state)).for_each(|file| file.state.retry());
-    }
-
-    /// The length that this round left a file with.
-    pub fn length_after(&self, path: &str) -> Option<u64> {
-        let file =
-            &self.files[self.find(self.hasher.hash_one(path.as_bytes()), path.as_bytes())?];
-        if let FileState::Written { new_length, .. } = file.state { Some(new_length) } else { None }
     }
 
     /// Makes ready the files that waited behind parked lines which have since been delivered.

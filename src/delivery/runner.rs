@@ -2,6 +2,7 @@
 //!
 //! - No file is touched until its length is saved, and no file has two tasks in flight.
 //! - A change to the checkpoint is saved before anything that relies on it is done.
+//! - No file is written before the baton has been moved to a saved turn.
 //! - A write counts only if it was begun after the last failed sync and followed by a good one.
 
 use std::sync::Arc;
@@ -9,21 +10,23 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 use std::{io, mem};
 
-use tracing::error;
+use tracing::{error, info, warn};
 
 use super::checkpointer::{Checkpointer, journal_error};
 use super::file_state::FileState;
+use super::known_lengths::KnownLengths;
 use super::limits::RoundLimits;
 use super::owner::Owner;
 use super::parked::ParkedFiles;
-use super::progress::Progress;
+use super::progress::{Progress, Totals};
 use super::round::Round;
-use super::window::{Phase, Share, Window};
+use super::sibling::Sibling;
+use super::slab::Slab;
+use super::window::{FinishedTask, Phase, Share, Window};
 use super::writers::Writers;
 use crate::journal::checkpoint::Plan;
-use crate::journal::record::Lines;
-use crate::journal::{Log, Mark, Recovered};
-use crate::store::{Scope, Store, StoreError, StoreResult};
+use crate::journal::{Log, Mark, Recovered, position};
+use crate::store::{Extension, Scope, Store, StoreError, StoreResult};
 
 /// How often a long round makes way for the retries of parked files.
 const RETRY_PARKED_EVERY: Duration = Duration::from_secs(1);
@@ -31,16 +34,38 @@ const RETRY_PARKED_EVERY: Duration = Duration::from_secs(1);
 /// this factor. That finds an outage early, and costs a few probes for any number of failures.
 const PROBE_GROWTH: usize = 4;
 
-pub struct RunnerParts {
+/// How long a remedy waits for a write to its file, which on HDFS ends by its deadline.
+const REMEDY_PATIENCE: Duration = Duration::from_secs(90);
+
+/// A store, with the writers that run its tasks.
+pub struct StoreLink {
     pub store: Arc<dyn Store>,
     pub writers: Box<dyn Writers>,
+}
+
+pub struct RunnerParts {
+    pub link: StoreLink,
+    /// Other addresses at which the log's root may now be found.
+    pub alternatives: Vec<StoreLink>,
     pub owner: Owner,
+    /// How the journal's other logs see this one.
+    pub sibling: Arc<Sibling>,
+    pub run_id: u32,
     pub limits: RoundLimits,
+}
+
+/// What an operator wants done with a stuck file's lines.
+pub enum Remedy {
+    /// With `Some`, only if there are exactly so many.
+    Drop(Option<u64>),
+    Redirect(Arc<str>),
 }
 
 pub struct RoundRunner {
     store: Arc<dyn Store>,
+    alternatives: Vec<StoreLink>,
     owner: Owner,
+    sibling: Arc<Sibling>,
     limits: RoundLimits,
     progress: Arc<Progress>,
     checkpointer: Checkpointer,
@@ -48,16 +73,14 @@ pub struct RoundRunner {
     parked: ParkedFiles,
     /// The round after the checkpoint, until the checkpoint moves past it.
     round: Option<Round>,
-    /// The previous round, kept so that the next can reuse its memory and its files' new lengths.
-    last_round: Option<Round>,
+    /// The last round's memory, for the next.
+    slab: Option<Slab>,
+    known_lengths: KnownLengths,
     /// A plan could not be saved, perhaps on a full disk. Until some room is freed, a round is one
     /// record, whose plan fits the room that the checkpoint keeps in reserve.
     low_on_space: bool,
-    claimed: bool,
-    /// What this run's rounds have delivered, and what they found missing or damaged in the log.
-    stored: Lines,
-    lost: u64,
-    damage: u64,
+    has_synced: bool,
+    totals: Totals,
 }
 
 /// What some finished tasks mean for the round.
@@ -73,9 +96,16 @@ struct Finished {
 
 impl RoundRunner {
     pub fn new(recovered: Recovered, parts: RunnerParts) -> io::Result<Self> {
-        let RunnerParts { store, writers, owner, limits } = parts;
+        let RunnerParts {
+            link: StoreLink { store, writers },
+            alternatives,
+            owner,
+            sibling,
+            run_id,
+            limits,
+        } = parts;
         let damage = u64::from(recovered.checkpoint_lost);
-        let checkpointer = Checkpointer::new(recovered)?;
+        let checkpointer = Checkpointer::new(recovered, run_id)?;
         let progress = Arc::new(Progress::new(&checkpointer.get().destination));
         let runner = Self {
             window: Window::new(writers, store.capacity(), progress.clone()),
@@ -86,12 +116,13 @@ impl RoundRunner {
             progress,
             checkpointer,
             round: None,
-            last_round: None,
+            slab: None,
+            known_lengths: KnownLengths::default(),
+            alternatives,
+            sibling,
             low_on_space: false,
-            claimed: false,
-            stored: Lines::default(),
-            lost: 0,
-            damage,
+            has_synced: false,
+            totals: Totals { damage, ..Totals::default() },
         };
         runner.publish();
         Ok(runner)
@@ -110,6 +141,10 @@ impl RoundRunner {
         self.log().end().position - self.checkpointer.get().at.position
     }
 
+    pub fn takes_frames(&self) -> bool {
+        self.sibling.takes_frames
+    }
+
     pub fn has_parked(&self) -> bool {
         !self.checkpointer.get().parked.is_empty()
     }
@@ -120,7 +155,7 @@ impl RoundRunner {
 
     /// Gives back the memory that is kept for the next round.
     pub fn release_memory(&mut self) {
-        self.last_round = None;
+        self.slab = None;
     }
 
     /// Makes every parked file due.
@@ -129,19 +164,112 @@ impl RoundRunner {
     }
 
     /// Checks that the store answers and that its files are still ours.
-    fn probe(&mut self) -> StoreResult<()> {
-        let widen = |error: StoreError| match error.scope {
-            Scope::Owner => error,
-            _ => StoreError { scope: Scope::Store, ..error },
-        };
-        self.owner.claim(&*self.store).map_err(widen)?;
-        if !self.claimed {
-            // `syncfs` reports write-back errors only from the store's first sync on, so one sync
-            // must come before any write.
+    pub fn probe(&mut self) -> StoreResult<()> {
+        self.save()?;
+        if !self.owner.has_claimed() {
+            self.find_root();
+        }
+        let checkpoint = self.checkpointer.change_quietly();
+        if self.owner.claim(&*self.store, checkpoint).map_err(widen)? {
+            self.checkpointer.change();
+            self.save()?;
+        }
+        if !self.has_synced {
+            // A local store is told of write-back errors only from its first sync on.
             self.store.sync()?;
-            self.claimed = true;
+            self.has_synced = true;
         }
         Ok(())
+    }
+
+    /// Switches to another address if the root's marker is there. No task has been started yet.
+    fn find_root(&mut self) {
+        if let Some(place) =
+            self.alternatives.iter().position(|link| self.owner.recognises(&*link.store))
+        {
+            let StoreLink { store, writers } = mem::take(&mut self.alternatives).swap_remove(place);
+            info!(
+                root = self.checkpointer.get().destination.root,
+                "this root is now at an address of the config; delivering there"
+            );
+            self.window = Window::new(writers, store.capacity(), self.progress.clone());
+            self.store = store;
+        }
+    }
+
+    /// Takes the root from whoever has it. Lines that another copy of this journal has delivered
+    /// will not be delivered again; says whether there may be any.
+    pub fn adopt(&mut self) -> StoreResult<bool> {
+        let found = self.owner.shared_lines(&*self.store, self.checkpointer.get())?;
+        if let Some(found) = found {
+            let shared = &mut self.checkpointer.change().extra.shared;
+            (shared.delivered, shared.end) =
+                (shared.delivered.max(found.delivered), shared.end.max(found.end));
+            let checkpoint = self.checkpointer.get();
+            if checkpoint.at.position <= found.delivered {
+                for (path, file) in checkpoint.parked.clone() {
+                    file.pieces.iter().for_each(|piece| self.totals.stored += piece.lines);
+                    self.parked.discard(&path, &mut self.checkpointer);
+                }
+            }
+            self.save()?;
+        }
+        self.owner.adopt(&*self.store, self.checkpointer.change())?;
+        self.save().map(|()| found.is_some())
+    }
+
+    /// Saves the next turn with whatever else has changed. The baton follows before any write.
+    fn save_turn(&mut self) -> StoreResult<()> {
+        self.checkpointer.change().extra.lineage.turn += 1;
+        self.save()
+    }
+
+    fn pass_baton(&mut self) -> StoreResult<()> {
+        self.owner.begin_turn(&*self.store, self.checkpointer.change_quietly()).map_err(widen)
+    }
+
+    /// Drops or redirects the parked lines of `path`, and gives their number.
+    pub fn remedy(&mut self, path: &str, remedy: Remedy) -> Result<u64, String> {
+        let to = if let Remedy::Redirect(to) = &remedy { to } else { path };
+        let (began, busy) =
+            (self.window.now(), |window: &Window| window.holds(path) || window.holds(to));
+        while busy(&self.window) && self.window.now() - began < REMEDY_PATIENCE {
+            self.collect(Duration::from_secs(1));
+        }
+        if busy(&self.window) {
+            return Err(
+                "a write to it has not returned; stop the gateway, and run this again".into()
+            );
+        }
+        self.settle_parked().map_err(|error| error.message)?;
+        let lines = self.checkpointer.get().parked.get(path).ok_or("it is not stuck now")?.lines();
+        match remedy {
+            Remedy::Drop(Some(expected)) if expected != lines => {
+                return Err(format!(
+                    "it has {lines} lines waiting now, not {expected}; nothing was dropped"
+                ));
+            }
+            Remedy::Drop(_) => {
+                warn!(lines, "dropping {lines} lines for {path}, as an operator asked");
+                self.parked.discard(path, &mut self.checkpointer);
+                self.totals.lost += lines;
+                self.totals.dropped += lines;
+            }
+            // An open round may have a recorded length for the new path.
+            Remedy::Redirect(_)
+                if self.round.is_some() || self.checkpointer.get().plan.is_some() =>
+            {
+                return Err("a round is unfinished; try again once the store is up".into());
+            }
+            Remedy::Redirect(to) => {
+                self.known_lengths.forget(&to);
+                let redirected = self.parked.redirect(path, to, &mut self.checkpointer);
+                redirected
+                    .inspect_err(|_| self.checkpointer.tidy_after_save())
+                    .map_err(|error| error.to_string())?;
+            }
+        }
+        self.save().map(|()| lines).map_err(|error| error.message)
     }
 
     /// Delivers one round, or goes on with the one that failed. Says whether more is waiting.
@@ -155,7 +283,12 @@ impl RoundRunner {
         }
         let Some(round) = &mut self.round else {
             // Probing lets an operator see that a store is down or taken before any frame comes.
-            return if self.claimed { Ok(false) } else { self.probe().map(|()| false) };
+            if self.sibling.takes_frames {
+                self.probe()?;
+                // The baton now says that the last round is delivered, which helps after a restore.
+                self.pass_baton()?;
+            }
+            return Ok(false);
         };
         round.retry(FileState::is_failed);
         self.probe()?;
@@ -173,35 +306,41 @@ impl RoundRunner {
         if self.round.is_none() && !self.window.is_empty() {
             self.collect(wait);
         }
-        if self.parked.awaits_sync() {
-            self.sync_store()?;
-            self.parked.synced(&mut self.checkpointer);
-        }
-        self.save()?;
+        self.settle_parked()?;
         let due = self.parked.due(&self.window);
         if due.is_empty() || !self.window.is_below(Share::PARKED) {
             return Ok(());
         }
         self.probe()?;
-        self.parked.launch(due, &mut self.window, &mut self.checkpointer)
+        self.save_turn()?;
+        self.pass_baton()?;
+        self.parked.launch(due, &mut self.window, &mut self.checkpointer, &mut self.totals)
+    }
+
+    /// Makes the pieces that have been written durable, and takes them off their queues.
+    fn settle_parked(&mut self) -> StoreResult<()> {
+        if self.parked.awaits_sync() {
+            self.sync_store()?;
+            self.parked.synced(&mut self.checkpointer, &mut self.totals);
+        }
+        self.save()
     }
 
     fn read_round(&mut self, synced: Mark) -> io::Result<Round> {
-        let mut last = self.last_round.take().unwrap_or_default();
-        let mut slab = mem::take(&mut last.slab);
+        let mut slab = self.slab.take().unwrap_or_default();
         slab.reset();
         let round_files = if self.low_on_space { 1 } else { self.limits.round_files };
         let limits = RoundLimits { round_files, ..self.limits };
         let checkpoint = self.checkpointer.get();
         let mut round = match &checkpoint.plan {
-            Some(plan) => Round::read(self.log(), checkpoint.at, plan.end, None, slab)?,
-            None => Round::read(self.log(), checkpoint.at, synced, Some(&limits), slab)?,
+            Some(plan) => Round::read(self.log(), checkpoint, plan.end, None, slab)?,
+            None => Round::read(self.log(), checkpoint, synced, Some(&limits), slab)?,
         };
-        // Extending a local file checks its length anyway, so the length that the last round left
+        // Extending a local file checks its length anyway, so the length that an earlier round left
         // can be used without a `stat`.
-        if self.store.capacity().checks_lengths {
+        if self.store.capacity().checks_lengths && !round.shared {
             for file in &mut round.files {
-                if let Some(length) = last.length_after(&file.path) {
+                if let Some(length) = self.known_lengths.get(&file.path) {
                     file.state = FileState::Measured { length };
                 }
             }
@@ -219,6 +358,7 @@ impl RoundRunner {
         if round.count(FileState::is_ready) > 0 {
             self.run_tasks(Phase::Measure)?;
             self.save_plan()?;
+            self.pass_baton()?;
             self.run_tasks(Phase::Extend)?;
         }
         Ok(())
@@ -263,8 +403,10 @@ impl RoundRunner {
     /// Takes in the tasks that have finished, after waiting at most `wait` for the first.
     fn collect(&mut self, wait: Duration) -> Finished {
         let mut finished = Finished::default();
-        for task in self.window.receive(wait) {
+        let shared = self.round.as_ref().is_some_and(|round| round.shared);
+        for mut task in self.window.receive(wait) {
             finished.any = true;
+            self.look_for_change(&task);
             let file = self.round.as_mut().and_then(|round| round.file(&task.path));
             let Some(file) = file.filter(|file| file.state.is_in_flight()) else {
                 self.parked.finish_task(task, self.window.now(), &mut self.checkpointer);
@@ -277,25 +419,42 @@ impl RoundRunner {
                     finished.store_error = Some(error.clone());
                 }
             }
+            if shared && task.phase == Phase::Measure {
+                task.length = task.length.map(Extension::look_back);
+            }
             file.state.finish_task(task.length);
         }
         finished
     }
 
-    /// Saves the lengths that were just measured, so that those files may be extended.
+    fn look_for_change(&mut self, task: &FinishedTask) {
+        let what = match (&task.length, task.phase) {
+            (Err(error), _) if error.scope == Scope::Changed => error.message.clone(),
+            (&Ok(size), Phase::Measure) => match self.known_lengths.get(&task.path) {
+                Some(known) if known != size => {
+                    format!("another program changed it from {known} to {size} bytes")
+                }
+                _ => return,
+            },
+            _ => return,
+        };
+        self.known_lengths.report_change(&task.path, &what, &self.progress);
+    }
+
+    /// Saves the next turn and the lengths that were just measured, so that those files may be extended.
     fn save_plan(&mut self) -> StoreResult<()> {
         let round = self.round.as_ref().expect("a round is open");
         if round.count(|state| matches!(state, FileState::Measured { .. })) == 0 {
-            return Ok(());
+            return self.save_turn();
         }
         let lengths =
             round.files.iter().filter_map(|file| Some((file.path.clone(), file.state.length()?)));
         let plan = Plan { end: round.end, lengths: lengths.collect() };
-        let earlier = self.checkpointer.change().plan.replace(plan);
-        let saved = self.save();
+        let earlier = self.checkpointer.set_plan(plan);
+        let saved = self.save_turn();
         let round = self.round.as_mut().expect("a round is open");
         if saved.is_ok() {
-            round.files.iter_mut().for_each(|file| file.state.plan_saved());
+            round.files.iter_mut().for_each(|file| file.state.plan_saved(round.shared));
             return saved;
         }
         // If no file was touched, a smaller round may take this one's place.
@@ -307,17 +466,28 @@ impl RoundRunner {
     }
 
     fn sync_store(&mut self) -> StoreResult<()> {
-        self.store.sync().map_err(|error| {
-            self.window.sync_failed();
-            self.round.iter_mut().for_each(|round| round.retry(FileState::is_written));
-            self.parked.sync_failed();
-            StoreError::new(Scope::Store, format!("sync: {error}"))
-        })
+        let synced = self
+            .store
+            .sync()
+            .map_err(|error| StoreError::new(Scope::Store, format!("sync: {error}")));
+        synced.and_then(|()| self.owner.confirm(&*self.store, self.checkpointer.get())).map_err(
+            |error| {
+                self.window.sync_failed();
+                self.round.iter_mut().for_each(|round| round.retry(FileState::is_written));
+                self.parked.sync_failed();
+                widen(error)
+            },
+        )
     }
 
     fn finish_round(&mut self) -> StoreResult<()> {
         let (round, max_files) =
             (self.round.as_ref().expect("a round is open"), self.limits.parked_files);
+        let keys = self
+            .log()
+            .key_files()
+            .append(&self.checkpointer.get().extra.keys, &round.keys)
+            .map_err(journal_error)?;
         if let Err(error) = self.parked.park(round, &self.window, max_files, &mut self.checkpointer)
         {
             // The pieces that it wrote take up room, which a full disk needs back.
@@ -325,11 +495,15 @@ impl RoundRunner {
             return self.save().and(Err(error));
         }
         let round = self.round.take().expect("a round is open");
-        let mut read = 0;
+        let mut read = round.passed_over.total();
+        self.totals.stored += round.passed_over;
         for file in &round.files {
             read += file.lines.total();
-            if file.state.is_written() {
-                self.stored += file.lines;
+            if let FileState::Written { new_length, .. } = file.state {
+                self.totals.stored += file.lines;
+                self.known_lengths.set(&file.path, new_length);
+            } else {
+                self.known_lengths.forget(&file.path);
             }
         }
         let checkpoint = self.checkpointer.change();
@@ -337,10 +511,13 @@ impl RoundRunner {
         if lost > 0 {
             error!(lost, "{lost} lines are missing from the journal");
         }
-        self.lost += lost;
-        self.damage += round.damage;
-        (checkpoint.at, checkpoint.plan) = (round.end, None);
-        self.last_round = Some(round);
+        self.totals.lost += lost;
+        self.totals.damage += round.damage;
+        (checkpoint.at, checkpoint.plan, checkpoint.extra.keys) = (round.end, None, keys);
+        for (name, position) in round.positions {
+            position::advance(&mut checkpoint.extra.positions, name, position);
+        }
+        self.slab = Some(round.slab);
         self.save()
     }
 
@@ -355,10 +532,8 @@ impl RoundRunner {
     }
 
     fn publish(&self) {
-        let mut stored = self.stored;
-        stored += self.parked.stored;
-        let (lost, damage) = (self.lost + self.parked.lost, self.damage + self.parked.damaged);
-        self.progress.publish(self.checkpointer.get(), stored, lost, damage);
+        self.sibling.update(self.checkpointer.get(), self.log().end());
+        self.progress.publish(self.checkpointer.get(), self.totals, self.owner.has_claimed());
     }
 
     /// Says why nothing can be delivered, with the first files that wait for it; or that it can.
@@ -371,4 +546,9 @@ impl RoundRunner {
         let waiting = waiting.map(|file| (file.path.clone(), file.lines.total()));
         self.progress.publish_error(error.map(StoreError::to_string), waiting);
     }
+}
+
+/// An error of the root's own files concerns the whole store.
+fn widen(error: StoreError) -> StoreError {
+    if error.scope == Scope::Owner { error } else { StoreError { scope: Scope::Store, ..error } }
 }

@@ -6,13 +6,14 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender, bounded, never, select};
+use tokio::sync::oneshot;
 use tracing::{error, info};
 
 use super::limits::back_off;
 use super::progress::{Progress, Report};
-use super::runner::RoundRunner;
+use super::runner::{Remedy, RoundRunner};
 use crate::journal::record::Lines;
-use crate::journal::{Destination, Item, Log};
+use crate::journal::{Destination, Log};
 use crate::store::Archive;
 use crate::sys::watchdog;
 
@@ -25,8 +26,9 @@ const EAGER_BYTES: u64 = 128 << 20;
 
 /// At a stop, how long a store that is failing gets for one more attempt.
 const FAILING_PATIENCE: Duration = Duration::from_secs(2);
-/// How long a worker must have been idle before it gives back the memory of its last round.
-const RELEASE_MEMORY_AFTER: Duration = Duration::from_secs(5);
+/// How often an idle worker checks that its root is still there and its own. It also gives back the
+/// memory of its last round then.
+const IDLE_PROBE_EVERY: Duration = Duration::from_secs(12);
 /// Frames are refused while the journal does not sync, so its retries stay close together.
 const MAX_SYNC_RETRY_DELAY: Duration = Duration::from_secs(1);
 
@@ -44,8 +46,13 @@ pub struct DeliveryWorker {
     pub progress: Arc<Progress>,
     /// The lines that an earlier run left pending.
     recovered: u64,
+    /// Its root is in the config.
+    pub takes_frames: bool,
     hurry: Sender<()>,
+    remedies: Sender<RemedyRequest>,
 }
+
+type RemedyRequest = (String, Remedy, oneshot::Sender<Result<u64, String>>);
 
 /// A worker's counts at one moment: `recovered + taken = stored + pending + lost`.
 pub struct DeliveryStatus {
@@ -70,17 +77,20 @@ impl DeliveryWorker {
         let (log, progress) = (runner.log().clone(), runner.progress().clone());
         let recovered = progress.report.borrow().pending(log.end());
         let ((hurry, hurried), (wake, woken)) = (bounded(1), bounded(1));
-        let synced = log.clone();
+        let (synced, takes_frames, (remedies, requests)) =
+            (log.clone(), runner.takes_frames(), bounded(1));
         watchdog::spawn("journal-sync", move || keep_synced(&synced, schedule, &wake));
         let root = destination.root.clone();
-        watchdog::spawn("delivery", move || deliver(runner, &root, schedule, &hurried, &woken));
-        Self { destination, log, store, progress, recovered, hurry }
+        watchdog::spawn("delivery", move || {
+            deliver(runner, &root, schedule, &hurried, &woken, &requests)
+        });
+        Self { destination, log, store, progress, recovered, takes_frames, hurry, remedies }
     }
 
     /// Delivers and retries at once, and waits until all that was acknowledged is in its file,
     /// or no task has succeeded for `patience`.
     pub async fn flush(&self, patience: Duration) -> Result<(), FlushError> {
-        self.flush_while(|idle| idle < patience).await
+        self.flush_while(is_stored, |idle| idle < patience).await
     }
 
     /// Like [`Self::flush`], but gives up once all that is left has just failed again.
@@ -90,17 +100,21 @@ impl DeliveryWorker {
             let failing = report.error.is_some() || report.checkpoint == self.log.end();
             !failing || idle < FAILING_PATIENCE
         };
-        self.flush_while(hopeful).await
+        self.flush_while(is_stored, hopeful).await
     }
 
     /// Flushes for as long as `go_on` agrees. It is passed the time since a task last succeeded.
-    async fn flush_while(&self, go_on: impl Fn(Duration) -> bool) -> Result<(), FlushError> {
+    async fn flush_while(
+        &self,
+        reached: fn(&Report, u64) -> bool,
+        go_on: impl Fn(Duration) -> bool,
+    ) -> Result<(), FlushError> {
         let target = self.log.end().position;
         let mut reports = self.progress.report.subscribe();
         // If the channel is full, an earlier request is still waiting and serves for this one too.
         let _ = self.hurry.try_send(());
         let (mut done, mut since) = (self.progress.tasks_done.load(Relaxed), Instant::now());
-        while reports.borrow_and_update().stored_through < target {
+        while !reached(&reports.borrow_and_update(), target) {
             let _ = tokio::time::timeout(POLL, reports.changed()).await;
             let now_done = self.progress.tasks_done.load(Relaxed);
             if std::mem::replace(&mut done, now_done) != now_done {
@@ -112,32 +126,61 @@ impl DeliveryWorker {
         Ok(())
     }
 
+    /// Waits until all that was acknowledged is in its file or parked, so that a stuck file does not
+    /// hold up the caller. It gives up soon if the whole store is failing.
+    pub async fn flush_all_but_stuck(&self, patience: Duration) -> Result<(), String> {
+        let error = || self.progress.report.borrow().error.clone();
+        let read = |report: &Report, target| report.claimed && report.checkpoint.position >= target;
+        let hopeful = |idle| idle < if error().is_some() { FAILING_PATIENCE } else { patience };
+        self.flush_while(read, hopeful)
+            .await
+            .map_err(|stalled| error().unwrap_or(stalled.to_string()))
+    }
+
+    /// Drops or redirects the parked lines of `path`, and gives their number.
+    pub async fn remedy(&self, path: &str, remedy: Remedy) -> Result<u64, String> {
+        let (reply, answer) = oneshot::channel();
+        self.remedies
+            .try_send((path.into(), remedy, reply))
+            .map_err(|_| "another such command is waiting")?;
+        answer.await.expect("the worker lives as long as the process")
+    }
+
+    /// It reads from the journal's disk.
     pub fn status(&self) -> DeliveryStatus {
         // The report is read before the log, so that every line counted as stored is also counted
         // as taken.
         let report = self.progress.report.borrow().clone();
         let (end, taken) = self.log.taken();
-        let mut reader = self.log.read(report.checkpoint.position..end.position);
-        let next_ms = match reader.read() {
-            Ok(Some(Item::Record(header, _))) => Some(header.written_ms),
-            _ => None,
-        };
+        let next_ms = self.log.written_ms(report.checkpoint.position);
         let (pending, pending_since_ms) = (report.pending(end), report.parked_since_ms.or(next_ms));
         DeliveryStatus { report, recovered: self.recovered, taken, pending, pending_since_ms }
     }
+}
+
+fn is_stored(report: &Report, position: u64) -> bool {
+    report.stored_through >= position
 }
 
 fn keep_synced(log: &Log, schedule: Schedule, wake: &Sender<()>) {
     let mut failures = 0;
     loop {
         watchdog::idle();
-        log.wait_for_writes();
+        let written = log.wait_for_writes();
         watchdog::beat(watchdog::MAX_STEP);
+        log.probe_disk();
+        if !written {
+            std::thread::sleep(SYNC_DELAY);
+            continue;
+        }
         let _ = wake.try_send(());
         if !schedule.sync_at_once {
             std::thread::sleep(SYNC_DELAY);
         }
-        if log.sync().is_ok() {
+        let synced = log.sync();
+        // The sync also covers writes that came during the delay, for which nobody has been woken.
+        let _ = wake.try_send(());
+        if synced.is_ok() {
             failures = 0;
         } else {
             std::thread::sleep(back_off(failures).min(MAX_SYNC_RETRY_DELAY));
@@ -152,8 +195,8 @@ fn deliver(
     schedule: Schedule,
     hurried: &Receiver<()>,
     woken: &Receiver<()>,
+    remedies: &Receiver<RemedyRequest>,
 ) {
-    let eager_bytes = EAGER_BYTES.min(runner.log().quota().limit() / 4);
     // When the next round is due; `None` while nothing waits for one.
     let mut due = Some(Instant::now());
     let (mut failures, mut resume) = (0, Instant::now());
@@ -165,6 +208,7 @@ fn deliver(
             if backlog > 0 {
                 due.get_or_insert(now + schedule.flush_interval);
             }
+            let eager_bytes = EAGER_BYTES.min(runner.log().quota().capacity() / 4).max(1);
             let round = backlog >= eager_bytes || due.is_some_and(|due| due <= now);
             match work(&mut runner, round) {
                 Ok(more) => {
@@ -195,7 +239,7 @@ fn deliver(
         } else if due.is_some() || runner.has_parked() || runner.backlog_bytes() > 0 {
             (until_due.min(POLL), &never())
         } else {
-            (schedule.flush_interval.max(RELEASE_MEMORY_AFTER), woken)
+            (IDLE_PROBE_EVERY, woken)
         };
         watchdog::idle();
         select! {
@@ -206,8 +250,17 @@ fn deliver(
                 runner.hurry();
                 (due, resume) = (Some(Instant::now()), Instant::now());
             }
+            recv(remedies) -> request => {
+                let Ok((path, remedy, reply)) = request else { return };
+                watchdog::beat(watchdog::MAX_STEP);
+                // The caller may have given up.
+                let _ = reply.send(runner.remedy(&path, remedy));
+            }
             recv(arrivals) -> _ => {}
-            default(wait) => if due.is_none() { runner.release_memory() },
+            default(wait) => if due.is_none() {
+                runner.release_memory();
+                due = (wait == IDLE_PROBE_EVERY && failures == 0).then(Instant::now);
+            },
         }
     }
 }

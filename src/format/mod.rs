@@ -17,7 +17,7 @@ pub use self::access_log::LogLine;
 pub use self::reader::Format;
 pub use self::records::Records;
 pub use self::settings::{Kind, StreamSettings};
-pub use self::sink::Sink;
+pub use self::sink::{Sink, UnitText};
 pub use crate::frame::reject::Context;
 
 #[cfg(test)]

@@ -3,7 +3,7 @@
 use super::mapping::{self, Mapping};
 use super::records::Records;
 use super::settings::{Kind, StreamSettings};
-use super::sink::Sink;
+use super::sink::{Sink, UnitText};
 use super::{access_log, delimited, influx, json, query, url};
 use crate::frame::reject::Context;
 use crate::frame::time::{Clock, Rules, Stamp};
@@ -28,6 +28,11 @@ impl Format {
         Ok(Self { kind, rules, mapping, pointers })
     }
 
+    /// Its rules on times, for a body that arrived at `now_ms`.
+    pub fn clock(&self, now_ms: u64) -> Clock<'_> {
+        Clock { rules: &self.rules, now_ms }
+    }
+
     /// The time that a stored event states, if it states one.
     pub fn event_time<'a, 'b: 'a>(
         &self,
@@ -43,13 +48,13 @@ impl Format {
     pub fn read(
         &self,
         body: &[u8],
-        now_ms: u64,
+        clock: &Clock,
         context: &mut Context,
         records: &mut Records,
         sink: &mut impl Sink,
     ) {
         let (body, mapping) = (text::utf8(body), &self.mapping);
-        let clock = &Clock { rules: &self.rules, now_ms };
+
         let mut table =
             (self.kind == Kind::Delimited).then(|| delimited::Table::find(mapping, &body, context));
         let mut fields = Vec::new();
@@ -63,7 +68,15 @@ impl Format {
                         Kind::Events => mapping.event(&fields, unit.text, context, clock, records),
                         _ => mapping.frames(&fields, None, context, clock, records),
                     });
-                if !sink.unit(unit.line, unit.text, context, outcome.map(|()| &*records)) {
+                if !sink.unit(
+                    UnitText {
+                        line: unit.line,
+                        start: unit.end - unit.text.len(),
+                        original: unit.text,
+                    },
+                    context,
+                    outcome.map(|()| &*records),
+                ) {
                     return;
                 }
             }
@@ -75,7 +88,8 @@ impl Format {
             if rest.is_empty() {
                 return;
             }
-            let line;
+            let (start, line);
+            start = body.len() - rest.len();
             (line, rest) = text::line(rest);
             if text::is_blank(line) {
                 continue;
@@ -112,8 +126,7 @@ impl Format {
                 records.clear();
             }
             if !sink.unit(
-                number,
-                public.as_deref().unwrap_or(line),
+                UnitText { line: number, start, original: public.as_deref().unwrap_or(line) },
                 context,
                 outcome.map(|()| &*records),
             ) {

@@ -4,14 +4,22 @@ use super::records::Records;
 use crate::frame::Reason;
 use crate::frame::reject::Context;
 
+/// A unit as it came, and where it is in its body.
+#[derive(Clone, Copy)]
+pub struct UnitText<'a> {
+    pub line: u64,
+    /// The offset of its first byte.
+    pub start: usize,
+    pub original: &'a [u8],
+}
+
 /// Takes each unit of a body: a line, or a JSON value. A unit is stored whole or not at all.
 pub trait Sink {
     /// Takes one unit. Empty `Records` mean that it was filtered out on purpose. Returning `false`
     /// ends the reading.
     fn unit(
         &mut self,
-        line: u64,
-        original: &[u8],
+        text: UnitText,
         context: &Context,
         outcome: Result<&Records, Reason>,
     ) -> bool;

@@ -9,8 +9,7 @@ const NOW_MS: u64 = 1_577_836_800_500;
 impl Sink for Vec<String> {
     fn unit(
         &mut self,
-        line: u64,
-        _: &[u8],
+        UnitText { line, .. }: UnitText,
         _: &Context,
         outcome: Result<&Records, Reason>,
     ) -> bool {
@@ -31,9 +30,10 @@ fn format(table: &str) -> Result<Format, String> {
 fn read(table: &str, body: &str) -> Vec<String> {
     let (mut lines, mut context) =
         (Vec::new(), Context { source: Some("url".into()), ..Context::default() });
-    format(table).unwrap().read(
+    let format = format(table).unwrap();
+    format.read(
         body.as_bytes(),
-        NOW_MS,
+        &format.clock(NOW_MS),
         &mut context,
         &mut Records::default(),
         &mut lines,
@@ -202,7 +202,13 @@ fn a_later_header_takes_over_and_is_remembered_whole() {
     let (mut lines, mut context) = (Vec::new(), Context::default());
     let table = format("source = 's' | time = 't' | values = 'v'").unwrap();
     for body in ["t,v,w\n1367012212,1,9\n\tw\tv\tt\n0\t9\t2\t1367012212", "1\t9\t3\t1367012212"] {
-        table.read(body.as_bytes(), NOW_MS, &mut context, &mut Records::default(), &mut lines);
+        table.read(
+            body.as_bytes(),
+            &table.clock(NOW_MS),
+            &mut context,
+            &mut Records::default(),
+            &mut lines,
+        );
     }
     assert_eq!(lines, [1, 2, 3].map(|value| format!("s,2013-04-26T21:36:52Z,{value}")));
 }

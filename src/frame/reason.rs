@@ -20,6 +20,7 @@ macro_rules! reasons {
     };
 }
 
+// The journal stores a reason by its place in this list, so new ones go at the end.
 reasons! {
     TooLong "too_long" "the line is longer than 64 KiB",
     TooFewFields "too_few_fields" "expected id, time and value, separated by comma, semicolon or tab",
@@ -46,4 +47,5 @@ reasons! {
     Forbidden "forbidden" "the sender's credentials do not allow this source",
     Unknown "unknown_source" "the id is not in sources_file and does not fit source_pattern",
     Value "bad_value" "the value is not a decimal number",
+    LongName "long_name" "under this template, the id makes a file or directory name of over 255 bytes",
 }

@@ -30,7 +30,11 @@ pub struct Reject<'a> {
     pub stream: Cow<'a, str>,
     pub sender: Cow<'a, str>,
     /// The sources that the sender's credentials allowed.
+    #[serde(default, skip_serializing_if = "<[String]>::is_empty")]
     pub allowed: Cow<'a, [String]>,
+    /// In place of a long `allowed`, the name of a [`NamedGrant`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub grant: Option<Cow<'a, str>>,
     /// The place of the first line in its request.
     pub line: u64,
     /// How many lines the original holds, joined by LF.
@@ -41,6 +45,13 @@ pub struct Reject<'a> {
     pub context: Cow<'a, Context>,
     #[serde(flatten)]
     pub original: Original<'a>,
+}
+
+/// A long list of allowed sources, which is stored once beside the rejects that refer to it.
+#[derive(Serialize, Deserialize)]
+pub struct NamedGrant<'a> {
+    pub grant: Cow<'a, str>,
+    pub allowed: Cow<'a, [String]>,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -10,6 +10,9 @@ use anyhow::{Context, Result, ensure};
 use ureq::Agent;
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 
+/// `<sender's UUID>/<number>`, by which `send --state` has each piece stored once.
+pub const SEQUENCE_HEADER: &str = "metergate-sequence";
+
 #[derive(clap::Args)]
 pub struct Credentials {
     /// A file whose first token is sent; or set METERGATE_TOKEN to the token itself
@@ -84,7 +87,26 @@ impl AdminOptions {
 }
 
 impl AdminClient {
+    /// The body of a 200.
     pub fn call(&self, method: &str, path: &str) -> Result<String> {
+        let (status, body) = self.exchange(method, path)?;
+        let error = || {
+            Some(
+                serde_json::from_str::<serde_json::Value>(&body).ok()?["error"]
+                    .as_str()?
+                    .to_owned(),
+            )
+        };
+        ensure!(
+            status == 200,
+            "{} answers {status}: {}",
+            self.base,
+            error().unwrap_or(body.trim().into())
+        );
+        Ok(body)
+    }
+
+    pub fn exchange(&self, method: &str, path: &str) -> Result<(hyper::StatusCode, String)> {
         let base = &self.base;
         let mut request = hyper::Request::builder().method(method).uri(format!("{base}{path}"));
         if let Some(value) = &self.authorization {
@@ -99,7 +121,6 @@ impl AdminClient {
             reply.status() != 401,
             "{base} wants an admin token: pass --config or --token-file"
         );
-        ensure!(reply.status() == 200, "{base} answers {}: {}", reply.status(), body.trim());
-        Ok(body)
+        Ok((reply.status(), body))
     }
 }

@@ -4,5 +4,6 @@ pub mod client;
 mod listener;
 mod reply;
 
+pub use self::client::SEQUENCE_HEADER;
 pub use self::listener::{ListenerPolicy, Listeners};
 pub use self::reply::{Failure, Reply, json, reply};

@@ -1,134 +1,200 @@
-//! Replay reads stored rejects again under the current config, and stores the lines that now pass.
+//! Reads rejects again under today's config.
 //!
-//! Two invariants ensure that neither a crash nor a second run stores a line twice:
-//! - A reject's frames and the marker that records their replay share one journal record.
-//! - The journal is delivered before any marker is read.
-//!
-//! Only one replay runs at a time. It flushes the pipeline, then scans this instance's reject files
-//! and skips the lines that have a marker. For each reject, it appends the lines that now pass,
-//! with their marker. A last flush delivers them.
+//! A reject's frames and the marker that says so are one all-or-nothing batch in the journal, and
+//! earlier markers are delivered before any is read. So no crash, and no second run, stores a line
+//! twice.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
+use tokio::runtime::Handle;
 
-use crate::access::Sources;
-use crate::delivery::Pipeline;
+use crate::access::{Grant, Sources};
+use crate::delivery::{DeliveryWorker, Pipeline};
+use crate::frame::Reason;
 use crate::frame::reject::Reject;
-use crate::intake::{Origin, Scratch, Stream};
+use crate::intake::{Origin, Replay, Scratch, Stream};
 use crate::journal::Class;
 use crate::journal::record::{Batch, Lines, Target};
 use crate::layout::reserved;
-use crate::read::rejects::{ReplayMarker, days, scan};
+use crate::read::rejects::{self, ReplayMarker};
 use crate::store::{Scope, StoreError, StoreResult};
+use crate::sys::clock::{now_ms, parse_ms};
 
 const PATIENCE: Duration = Duration::from_secs(120);
 
-/// The outcome of a replay. `frames` counts frames, and the other fields count lines.
+/// What a replay did. All counts are of rejected lines, except `frames`.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Replayed {
     pub replayed: u64,
     pub frames: u64,
     pub already_replayed: u64,
-    /// The lines that still fail, by the reason that the current config gives.
+    /// By today's reason.
     pub still_rejected: BTreeMap<String, u64>,
+    /// Those of them that were too far ahead at their time of receipt, but are not any more.
+    pub no_longer_ahead: u64,
+    /// The roots and days that could not be replayed, and why.
+    pub failures: Vec<String>,
 }
 
-/// Replays this instance's rejects. It blocks, and runs its waits on `runtime`.
+/// Replays this instance's rejects. With `slow_clock`, a time is too far ahead only if it still is
+/// now. It blocks, and runs its waits on `runtime`.
 pub fn replay(
     pipeline: &Pipeline,
     streams: &[Stream],
-    runtime: &tokio::runtime::Handle,
-) -> StoreResult<Replayed> {
+    slow_clock: bool,
+    runtime: &Handle,
+) -> Replayed {
     static TURN: Mutex<()> = Mutex::new(());
-    let _turn = TURN.lock();
-    let flush = || {
-        runtime
-            .block_on(pipeline.flush(PATIENCE))
-            .map_err(|error| StoreError::new(Scope::Store, error.to_string()))
-    };
-    flush()?;
-    let mut total = Replayed::default();
+    let (_turn, mut total) = (TURN.lock(), Replayed::default());
     for index in streams.iter().map(|stream| stream.root_index).collect::<BTreeSet<_>>() {
-        let (worker, store) = (&pipeline.workers[index], &*pipeline.workers[index].store);
-        for day in days(store)? {
-            let path = reserved::rejects(&day, worker.destination.instance.as_deref());
-            scan(store, &path, |reject, done| {
-                total.already_replayed += done.len() as u64;
-                // A marker is stored beside its reject, so it must go through the log of the same
-                // root.
-                let Some(stream) =
-                    streams.iter().find(|s| s.route.name == reject.stream && s.root_index == index)
-                else {
-                    let why = format!("no stream {} writes to this root now", reject.stream);
-                    *total.still_rejected.entry(why).or_default() +=
-                        u64::from(reject.lines) - done.len() as u64;
-                    return Ok(());
-                };
-                let mut batch =
-                    read_again(stream, &reject, &done, &reserved::replayed(&path), &mut total)?;
-                if batch.size() == 0 {
-                    return Ok(());
-                }
-                let mut append =
-                    || worker.log.append(&mut batch, Class::Bulk, crate::sys::clock::now_ms());
-                if append().is_err() {
-                    flush()?;
-                    append()
-                        .map_err(|refusal| StoreError::new(Scope::Store, refusal.to_string()))?;
-                }
-                Ok::<_, StoreError>(())
-            })?;
+        // A marker must lie beside its reject, so only the streams of that root can read it.
+        let streams = streams.iter().filter(|stream| stream.root_index == index).collect();
+        let worker = &pipeline.workers[index];
+        let mut root = RootReplay {
+            worker,
+            streams,
+            slow_clock,
+            runtime,
+            total: &mut total,
+            scratch: Scratch::default(),
+        };
+        if let Err(error) = root.run() {
+            total.failures.push(format!("root {}: {error}", worker.destination));
         }
     }
-    flush().map(|()| total)
+    total
 }
 
-/// Returns one journal record with the frames of the lines that now pass, and their marker. The
-/// batch is empty if no line passes.
-fn read_again(
-    stream: &Stream,
-    reject: &Reject,
-    done: &BTreeSet<u32>,
-    markers: &str,
-    total: &mut Replayed,
-) -> StoreResult<Batch> {
-    let broken = || StoreError::new(Scope::File, format!("the reject {} is broken", reject.id));
-    let origin = Origin {
-        sender: reject.sender.as_ref().into(),
-        grant: Sources::from_iter(&*reject.allowed).into(),
-        // Times are checked against the original time of receipt, so that a reading from a clock
-        // that ran ahead does not become valid just because time has passed.
-        now_ms: crate::sys::clock::parse_ms(&reject.received).ok_or_else(broken)?,
-        context: reject.context.clone().into_owned(),
-    };
-    let original = reject.original.bytes().ok_or_else(broken)?;
-    let (mut batch, mut trial, mut scratch) =
-        (Batch::one_record(), Batch::default(), Scratch::default());
-    let mut marker = ReplayMarker { id: reject.id, lines: Vec::new() };
-    let lines = original.splitn(reject.lines as usize, |&byte| byte == b'\n');
-    for (number, line) in (0..).zip(lines).filter(|(number, _)| !done.contains(number)) {
-        trial.clear();
-        if let Some((_, reason)) =
-            stream.read(line, &origin, &mut scratch, &mut trial, usize::MAX).errors.first()
-        {
-            *total.still_rejected.entry(reason.message().into()).or_default() += 1;
-            continue;
-        }
-        total.frames +=
-            stream.read(line, &origin, &mut scratch, &mut batch, usize::MAX).lines.frames;
-        marker.lines.push(number);
+struct RootReplay<'a> {
+    worker: &'a DeliveryWorker,
+    streams: Vec<&'a Stream>,
+    slow_clock: bool,
+    runtime: &'a Handle,
+    total: &'a mut Replayed,
+    scratch: Scratch,
+}
+
+impl RootReplay<'_> {
+    fn flush(&self) -> StoreResult<()> {
+        let flushed = self.runtime.block_on(self.worker.flush_all_but_stuck(PATIENCE));
+        flushed.map_err(|why| StoreError::new(Scope::Store, why))
     }
-    total.replayed += marker.lines.len() as u64;
-    if !marker.lines.is_empty() {
-        let line = format!("{}\n", serde_json::json!(marker));
+
+    fn run(&mut self) -> StoreResult<()> {
+        self.flush()?;
+        let (store, stuck) =
+            (&*self.worker.store, self.worker.progress.report.borrow().stuck_reserved.clone());
+        for day in rejects::days(store)? {
+            let path = reserved::rejects(&day, self.worker.destination.instance.as_deref());
+            let markers = reserved::replayed(&path);
+            if stuck.iter().any(|file| **file == markers) {
+                self.total
+                    .failures
+                    .push(format!("{markers} is stuck, so that day's rejects must wait"));
+                continue;
+            }
+            let named = rejects::grants(store, &path)?.into_iter();
+            let grants: HashMap<_, Grant> =
+                named.map(|(name, allowed)| (name, Sources::from_iter(allowed).into())).collect();
+            rejects::scan(store, &path, |reject, done| {
+                self.replay_one(&reject, &done, &grants, &markers)
+            })?;
+        }
+        self.flush()
+    }
+
+    fn replay_one(
+        &mut self,
+        reject: &Reject,
+        done: &BTreeSet<u32>,
+        grants: &HashMap<String, Grant>,
+        markers: &str,
+    ) -> StoreResult<()> {
+        self.total.already_replayed += done.len() as u64;
+        let waiting = u64::from(reject.lines).saturating_sub(done.len() as u64);
+        let grant = match &reject.grant {
+            _ if waiting == 0 => return Ok(()),
+            Some(name) => grants.get(&**name).cloned(),
+            None => Some(Sources::from_iter(&*reject.allowed).into()),
+        };
+        let stream = self.streams.iter().find(|stream| stream.route.name == reject.stream).copied();
+        let (Some(stream), Some(grant)) = (stream, grant) else {
+            let why = match stream {
+                None => format!("no stream {} writes to this root now", reject.stream),
+                Some(_) => {
+                    "the sources that its sender was allowed are missing from grants.jsonl".into()
+                }
+            };
+            *self.total.still_rejected.entry(why).or_default() += waiting;
+            return Ok(());
+        };
+        let (mut batch, lines, frames) = self.read_again(stream, reject, grant, done)?;
+        if lines.is_empty() {
+            return Ok(());
+        }
+        let replayed = lines.len() as u64;
+        let marker = format!("{}\n", serde_json::json!(ReplayMarker { id: reject.id, lines }));
         batch.push(
             &Target { path: markers.as_bytes(), key: 0..markers.len() },
             Lines::default(),
-            line.as_bytes(),
+            marker.as_bytes(),
         );
+        batch.make_all_or_nothing();
+        let mut append = || self.worker.log.append(&mut batch, Class::Bulk, now_ms());
+        if append().is_err() {
+            self.flush()?;
+            append().map_err(|refusal| StoreError::new(Scope::Store, refusal.to_string()))?;
+        }
+        self.total.replayed += replayed;
+        self.total.frames += frames;
+        Ok(())
     }
-    Ok(batch)
+
+    /// The frames of those lines of `reject` that can be read now, the lines' numbers, and the count
+    /// of frames.
+    fn read_again(
+        &mut self,
+        stream: &Stream,
+        reject: &Reject,
+        grant: Grant,
+        done: &BTreeSet<u32>,
+    ) -> StoreResult<(Batch, Vec<u32>, u64)> {
+        let broken = || StoreError::new(Scope::File, format!("the reject {} is broken", reject.id));
+        let received_ms = parse_ms(&reject.received).ok_or_else(broken)?;
+        let origin = |slow_clock| {
+            let slack_ms = if slow_clock { now_ms().saturating_sub(received_ms) } else { 0 };
+            Origin {
+                sender: reject.sender.as_ref().into(),
+                grant: grant.clone(),
+                // A meter's clock that was ahead then has not become right by waiting.
+                now_ms: received_ms,
+                context: reject.context.clone().into_owned(),
+                replay: Some(Replay { clock_slack: Duration::from_millis(slack_ms) }),
+            }
+        };
+        let (asked, original) =
+            (origin(self.slow_clock), reject.original.bytes().ok_or_else(broken)?);
+        let (mut batch, mut numbers, mut frames) = (Batch::default(), Vec::new(), 0);
+        let lines = original.splitn(reject.lines as usize, |&byte| byte == b'\n');
+        for (number, line) in (0..).zip(lines).filter(|(number, _)| !done.contains(number)) {
+            let savepoint = batch.savepoint();
+            let receipt = stream.read(line, &asked, &mut self.scratch, &mut batch, usize::MAX);
+            let Some(&(_, reason)) = receipt.errors.first() else {
+                frames += receipt.lines.frames;
+                numbers.push(number);
+                continue;
+            };
+            if reason == Reason::TooNew && !self.slow_clock {
+                let now =
+                    stream.read(line, &origin(true), &mut self.scratch, &mut batch, usize::MAX);
+                self.total.no_longer_ahead += u64::from(now.errors.is_empty());
+            }
+            batch.roll_back(savepoint);
+            *self.total.still_rejected.entry(reason.message().into()).or_default() += 1;
+        }
+        Ok((batch, numbers, frames))
+    }
 }

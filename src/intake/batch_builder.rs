@@ -1,14 +1,16 @@
 //! Turns what a format reads into journal entries: records for their files, the rest as rejects.
 
+use std::sync::Arc;
+
 use uuid::Uuid;
 
 use super::receipt::{Receipt, RecentReject};
 use super::stream::{Origin, Stream};
-use crate::access::KnownSources;
-use crate::format::{Context, Kind, Records, Sink};
+use crate::access::{KnownSources, Listing};
+use crate::format::{Context, Kind, Records, Sink, UnitText};
 use crate::frame::clean::DayPattern;
 use crate::frame::reject::{Original, Reject};
-use crate::frame::time::{Clock, Stamp, Zone};
+use crate::frame::time::{Clock, Rules, Stamp, Zone};
 use crate::frame::{Reason, text};
 use crate::journal::record::{Batch, Lines, Target};
 use crate::layout::{Shape, reserved};
@@ -34,8 +36,8 @@ struct RequestRejects {
     last_id: u128,
     received: String,
     sender: String,
-    allowed: Vec<String>,
-    path: Vec<u8>,
+    allowed: Arc<Listing>,
+    path: String,
     bytes: usize,
     /// There is one group for each `Reason`.
     groups: Vec<RejectGroup>,
@@ -61,13 +63,13 @@ impl Stream {
     ) -> Receipt {
         let (known, mut context) = (self.known.get(), origin.context.clone());
         let mut builder = BatchBuilder::new(self, origin, &known, &mut scratch.path, batch, limit);
-        self.route.format.read(
-            body,
-            origin.now_ms,
-            &mut context,
-            &mut scratch.records,
-            &mut builder,
-        );
+        let rules = &self.route.format.rules;
+        let slack = origin.replay.map(|replay| Rules {
+            max_ahead: rules.max_ahead + replay.clock_slack,
+            ..rules.clone()
+        });
+        let clock = Clock { rules: slack.as_ref().unwrap_or(rules), now_ms: origin.now_ms };
+        self.route.format.read(body, &clock, &mut context, &mut scratch.records, &mut builder);
         builder.finish(context)
     }
 }
@@ -108,14 +110,16 @@ impl Sink for BatchBuilder<'_> {
     #[inline]
     fn unit(
         &mut self,
-        line: u64,
-        original: &[u8],
+        UnitText { line, original, .. }: UnitText,
         context: &Context,
         outcome: Result<&Records, Reason>,
     ) -> bool {
         self.last_time = None;
         match outcome.and_then(|records| {
-            records.device().map(|id| self.admit(id).map(|()| records)).transpose()
+            records
+                .device()
+                .map(|id| self.admit(id).and_then(|()| self.stream.route.check_names(records)))
+                .transpose()
         }) {
             Ok(None) => self.receipt.filtered += 1,
             Ok(Some(records)) => {
@@ -192,13 +196,18 @@ impl<'a> BatchBuilder<'a> {
             let Origin { sender, grant, now_ms, .. } = self.origin;
             let today =
                 Stamp::from_unix((now_ms / 1000) as i64, Zone::UTC).expect("the present").day();
-            let today = String::from_utf8_lossy(&today);
+            let path = reserved::rejects(
+                &String::from_utf8_lossy(&today),
+                self.stream.instance.as_deref(),
+            );
+            let allowed = grant.listing();
+            self.stream.grants.store(&allowed, &path, &self.stream.log, *now_ms);
             Box::new(RequestRejects {
                 last_id: Uuid::new_v4().as_u128(),
                 received: format_ms(*now_ms),
                 sender: sender.to_string(),
-                allowed: grant.patterns(),
-                path: reserved::rejects(&today, self.stream.instance.as_deref()).into(),
+                allowed,
+                path,
                 bytes: 0,
                 groups: vec![RejectGroup::default(); Reason::ALL.len()],
             })
@@ -217,7 +226,11 @@ impl<'a> BatchBuilder<'a> {
             let (sender, received_ms) = (self.origin.sender.clone(), self.origin.now_ms);
             receipt.sample = Some(Box::new(RecentReject { received_ms, sender, reason, excerpt }));
         }
-        if receipt.lines.rejects <= MAX_SINGLE_REJECTS && self.rejects().bytes < MAX_SINGLE_BYTES {
+        if self.origin.replay.is_some() {
+            return;
+        } else if receipt.lines.rejects <= MAX_SINGLE_REJECTS
+            && self.rejects().bytes < MAX_SINGLE_BYTES
+        {
             return self.keep(number, 1, original, context, reason);
         }
         let group = &mut self.rejects().groups[reason as usize];
@@ -242,13 +255,15 @@ impl<'a> BatchBuilder<'a> {
     fn keep(&mut self, line: u64, lines: u32, original: &[u8], context: &Context, reason: Reason) {
         let shared = self.rejects.as_mut().expect("made for the first reject");
         shared.last_id = shared.last_id.wrapping_add(1);
+        let named = shared.allowed.name.as_deref();
         let mut json = Vec::with_capacity(512 + original.len());
         Reject {
             id: Uuid::from_u128(shared.last_id),
             received: shared.received.as_str().into(),
             stream: self.stream.route.name.as_str().into(),
             sender: shared.sender.as_str().into(),
-            allowed: shared.allowed.as_slice().into(),
+            allowed: if named.is_some() { &[] } else { &shared.allowed.patterns[..] }.into(),
+            grant: named.map(Into::into),
             line,
             lines,
             code: reason.code().into(),
@@ -258,7 +273,7 @@ impl<'a> BatchBuilder<'a> {
         }
         .write(&mut json);
         shared.bytes += json.len();
-        let target = Target { path: &shared.path, key: 0..shared.path.len() };
+        let target = Target { path: shared.path.as_bytes(), key: 0..shared.path.len() };
         self.batch.push(&target, Lines { frames: 0, rejects: lines.into() }, &json);
     }
 

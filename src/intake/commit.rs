@@ -13,6 +13,8 @@
 
 use std::cell::{OnceCell, RefCell};
 use std::future::poll_fn;
+use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::task::{Poll, Waker};
@@ -61,7 +63,14 @@ impl Committer {
         let (filled, added) = {
             let mut batch = self.batch.borrow_mut();
             let before = batch.size();
-            (fill(&mut batch), before..batch.size())
+            let savepoint = batch.savepoint();
+            // A panic ends only its own connection, which must leave nothing in the shared batch.
+            let filled =
+                catch_unwind(AssertUnwindSafe(|| fill(&mut batch))).unwrap_or_else(|panic| {
+                    batch.roll_back(savepoint);
+                    resume_unwind(panic)
+                });
+            (filled, before..batch.size())
         };
         if added.is_empty() {
             return Ok(filled);
@@ -84,12 +93,14 @@ impl Committer {
         outcome.await.map(|()| filled)
     }
 
-    /// Waits until the log is synced up to `position`, if replies must wait for the sync.
-    pub async fn settle(&self, position: u64) {
+    /// Waits until the log is synced past `written`, if replies must wait for the sync.
+    pub async fn settle(&self, written: Range<u64>) -> Result<(), Refusal> {
         if self.wait_for_sync {
             let mut synced = self.log.synced();
-            synced.wait_for(|&synced| synced >= position).await.expect("this holds the log");
+            synced.wait_for(|&synced| synced >= written.end).await.expect("this holds the log");
+            self.log.check_synced(written)?;
         }
+        Ok(())
     }
 
     async fn run(self: Rc<Self>) {
@@ -99,10 +110,9 @@ impl Committer {
             let mut batch = self.batch.borrow_mut();
             match self.log.append(&mut batch, Class::Meter, now_ms()) {
                 Ok(position) if self.wait_for_sync => {
-                    let this = self.clone();
+                    let (this, written) = (self.clone(), position - batch.size() as u64..position);
                     tokio::task::spawn_local(async move {
-                        this.settle(position).await;
-                        group.finish(Ok(()));
+                        group.finish(this.settle(written).await);
                     });
                 }
                 outcome => group.finish(outcome.map(drop)),
@@ -112,5 +122,44 @@ impl Committer {
                 false => batch.clear(),
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use tokio::task::{LocalSet, spawn_local};
+
+    use super::*;
+    use crate::journal::record::{Lines, Target};
+    use crate::journal::{Mark, QuotaPool, Segments};
+    use crate::sys::disk::{Modes, OsDisk};
+
+    #[tokio::test]
+    async fn a_request_that_panics_leaves_no_line_and_holds_up_no_other() {
+        let dir = tempfile::tempdir().unwrap();
+        let files =
+            Segments { disk: Arc::new(OsDisk::new(Modes::PRIVATE)), dir: dir.path().into() };
+        let log =
+            Arc::new(Log::open(files, QuotaPool::new(1 << 30).quota(1), Mark::default()).unwrap());
+        let push = |batch: &mut Batch| {
+            batch.push(&Target { path: b"a/b", key: 0..1 }, Lines::FRAME, b"x\n")
+        };
+        let requests = async {
+            let committer = Committer::start(log.clone(), false);
+            let doomed = committer.clone();
+            let fill = move |batch: &mut Batch| {
+                (0..10_000).for_each(|_| push(batch));
+                panic!("a bug in a format");
+            };
+            assert!(spawn_local(async move { doomed.commit::<()>(fill).await }).await.is_err());
+            tokio::time::timeout(Duration::from_secs(30), committer.commit(push))
+                .await
+                .unwrap()
+                .unwrap();
+        };
+        LocalSet::new().run_until(requests).await;
+        assert_eq!(log.end().line, 1);
     }
 }

@@ -2,13 +2,15 @@
 //! knows nothing of HTTP, of addresses or of stores.
 
 mod batch_builder;
-mod bulk;
 mod commit;
+mod grants;
+mod own_batch;
 mod receipt;
+mod retries;
 mod stream;
 
 pub use self::batch_builder::Scratch;
-pub use self::bulk::BulkError;
 pub use self::commit::Committer;
 pub use self::receipt::{Receipt, RecentReject};
-pub use self::stream::{Origin, Stream};
+pub use self::retries::{KeepError, Retries, RetryId, RetryTurn};
+pub use self::stream::{Origin, Replay, Stream};

@@ -1,7 +1,9 @@
 //! A running stream: its route, and the log that takes its lines.
 
 use std::sync::Arc;
+use std::time::Duration;
 
+use super::grants::StoredGrants;
 use crate::access::{Grant, KnownSources, Reloadable};
 use crate::config::Route;
 use crate::format::Context;
@@ -15,6 +17,7 @@ pub struct Stream {
     pub root_index: usize,
     pub known: Arc<Reloadable<KnownSources>>,
     pub instance: Option<String>,
+    pub grants: StoredGrants,
 }
 
 /// Who sent a body, when, and what they said about it.
@@ -25,4 +28,12 @@ pub struct Origin {
     pub grant: Grant,
     pub now_ms: u64,
     pub context: Context,
+    /// Set where the body is a reject that is being read again, and so is stored already.
+    pub replay: Option<Replay>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Replay {
+    /// How far the gateway's clock may have been behind at the time of receipt.
+    pub clock_slack: Duration,
 }

@@ -5,12 +5,13 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
-use tracing::{error, info};
+use tracing::error;
 use uuid::Uuid;
 
 use super::checkpoint::Destination;
-use super::quota::Quota;
+use super::quota::QuotaPool;
 use super::recovery::{Recovered, read_checkpoint, recover};
 use super::segment::Segments;
 use crate::sys::disk::{Disk, Modes, OsDisk};
@@ -20,7 +21,7 @@ pub struct Journal {
     pub id: Uuid,
     pub dir: PathBuf,
     pub disk: Arc<dyn Disk>,
-    pub quota: Arc<Quota>,
+    pub quota: Arc<QuotaPool>,
     _lock: fs::File,
 }
 
@@ -39,56 +40,60 @@ impl Journal {
         dir.parent().map_or(Ok(()), |parent| parents.create_dirs(parent))?;
         disk.create_dirs(dir)?;
         let lock = fs::File::open(dir)?;
-        lock.try_lock().map_err(|error| match error {
+        // Another process may hold the lock for a moment, just to see whether the journal is in use.
+        let locked = lock.try_lock().or_else(|_| {
+            std::thread::sleep(Duration::from_millis(50));
+            lock.try_lock()
+        });
+        locked.map_err(|error| match error {
             TryLockError::WouldBlock => io::Error::new(
                 io::ErrorKind::WouldBlock,
                 "another metergate is using this journal; stop it, or give each its own",
             ),
             TryLockError::Error(error) => error,
         })?;
-        let (mut mirror, found) = MirroredFile::read(disk.clone(), &dir.join("identity"))?;
+        let (mut mirror, found) = read_identity(disk.clone(), dir)?;
         let id = found.unwrap_or_else(Uuid::new_v4);
-        mirror.save(&id, 0)?;
+        mirror.save(&postcard::to_stdvec(&id).expect("plain data"), 0)?;
         if found.is_none() {
-            disk.sync_tree(dir)?;
+            disk.sync_dirs_to(dir)?;
         }
-        let quota = Arc::new(Quota::new(limit_bytes));
+        let quota = QuotaPool::new(limit_bytes);
         Ok(Self { id, dir: dir.to_owned(), disk, quota, _lock: lock })
     }
 
-    /// Opens the logs of `wanted`, then every other log with pending lines. The rest are removed.
+    /// Opens the logs of `wanted`, then every other. A log is never removed, because even an empty
+    /// one holds positions, and the history by which its root is recognised.
     pub fn recover_logs(&self, wanted: &[Destination]) -> io::Result<Vec<Recovered>> {
-        let open = |files, destination| recover(files, self.quota.clone(), &destination);
-        let logs =
-            wanted.iter().map(|destination| open(self.files(destination), destination.clone()));
-        let mut logs = logs.collect::<io::Result<Vec<_>>>()?;
-        for files in self::logs(&self.disk, &self.dir)? {
-            if logs.iter().any(|known| known.log.files().dir == files.dir) {
+        let mut recovered = Vec::new();
+        for destination in wanted {
+            let mut log =
+                recover(self.files(destination), self.quota.quota(wanted.len()), destination)?;
+            if log.checkpoint.extra.redirected_to.is_some() && log.is_pending() {
+                let message = format!(
+                    "what was redirected from {destination} is still pending; run `metergate journal drain` first"
+                );
+                return Err(io::Error::other(message));
+            }
+            log.checkpoint.extra.redirected_to = None;
+            recovered.push(log);
+        }
+        for files in logs(&self.disk, &self.dir)? {
+            if recovered.iter().any(|known| known.log.files().dir == files.dir) {
                 continue;
             }
-            let segments = files.list()?;
             match read_checkpoint(&files)?.1 {
-                Some(found)
-                    if found.parked.is_empty()
-                        && segments.iter().all(|s| s.end <= found.at.position) =>
-                {
-                    std::fs::remove_dir_all(&files.dir)?;
-                }
                 Some(found) => {
-                    info!(
-                        root = found.destination.root,
-                        "delivering what an earlier run left for this root"
-                    );
-                    logs.push(open(files, found.destination)?);
+                    recovered.push(recover(files, self.quota.quota(0), &found.destination)?)
                 }
-                None if segments.is_empty() => {}
+                None if files.list()?.is_empty() => {}
                 None => error!(
                     dir = %files.dir.display(),
                     "this log has lost its checkpoint, and so its root; start once with that root to deliver it"
                 ),
             }
         }
-        Ok(logs)
+        Ok(recovered)
     }
 
     pub fn files(&self, destination: &Destination) -> Segments {
@@ -96,8 +101,20 @@ impl Journal {
     }
 }
 
+fn read_identity(disk: Arc<dyn Disk>, dir: &Path) -> io::Result<(MirroredFile, Option<Uuid>)> {
+    MirroredFile::read(disk, &dir.join("identity"), |bytes| {
+        postcard::from_bytes(bytes).map_err(io::Error::other)
+    })
+}
+
 pub fn identity(dir: &Path) -> io::Result<Option<Uuid>> {
-    Ok(MirroredFile::read(Arc::new(OsDisk::new(Modes::PRIVATE)), &dir.join("identity"))?.1)
+    Ok(read_identity(Arc::new(OsDisk::new(Modes::PRIVATE)), dir)?.1)
+}
+
+/// Whether a process on this machine has the journal at `dir` open.
+pub fn is_in_use(dir: &Path) -> bool {
+    fs::File::open(dir)
+        .is_ok_and(|dir| matches!(dir.try_lock_shared(), Err(TryLockError::WouldBlock)))
 }
 
 pub fn exists(dir: &Path) -> io::Result<bool> {

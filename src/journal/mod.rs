@@ -6,7 +6,11 @@
 
 pub mod checkpoint;
 mod directory;
+mod key_files;
+pub mod lineage;
 mod log;
+pub mod position;
+mod positions;
 mod quota;
 mod reader;
 pub mod record;
@@ -15,10 +19,14 @@ mod segment;
 mod survey;
 
 pub use self::checkpoint::{Checkpoint, Destination};
-pub use self::directory::{Journal, exists, identity, logs};
-pub use self::log::{Log, Mark, Refusal};
-pub use self::quota::{Class, Quota};
+pub use self::directory::{Journal, exists, identity, is_in_use, logs};
+pub use self::key_files::NewKeys;
+pub use self::log::{Log, Refusal};
+pub use self::position::Position;
+pub use self::positions::Positions;
+pub use self::quota::{Class, Quota, QuotaPool};
 pub use self::reader::{Item, Reader};
-pub use self::recovery::{Recovered, read_checkpoint, recover};
-pub use self::segment::{DAMAGED, Segments};
+pub use self::record::Mark;
+pub use self::recovery::{Recovered, read_checkpoint, read_running_checkpoint, recover};
+pub use self::segment::{DAMAGED, SegmentKind, Segments};
 pub use self::survey::{Survey, survey};

@@ -1,6 +1,14 @@
-//! The size limit that all of a journal's logs and parked batches share.
+//! The journal's size limit, and each log's share of it.
+//!
+//! With several roots, half of the limit is divided among them, and the other half goes to whichever
+//! needs it. So a root that is down cannot take the room of one that works.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+/// Bulk writes are refused once a log is this many percent full, and may not fill it past the next.
+const BULK_ADMITTED_PERCENT: u64 = 80;
+const BULK_CEILING_PERCENT: u64 = 90;
 
 /// Who is asking for room.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -10,14 +18,20 @@ pub enum Class {
     Bulk,
 }
 
-pub struct Quota {
+/// The room of a whole journal.
+pub struct QuotaPool {
     limit: u64,
+    /// The sum of all logs' shares.
+    shares: AtomicU64,
+    /// The sum, over all logs, of what each uses or else its share, whichever is more.
+    committed: AtomicU64,
     used: AtomicU64,
 }
 
-impl Quota {
-    pub fn new(limit: u64) -> Self {
-        Self { limit, used: AtomicU64::new(0) }
+impl QuotaPool {
+    pub fn new(limit: u64) -> Arc<Self> {
+        let (shares, committed, used) = Default::default();
+        Arc::new(Self { limit, shares, committed, used })
     }
 
     pub fn limit(&self) -> u64 {
@@ -28,25 +42,83 @@ impl Quota {
         self.used.load(Relaxed)
     }
 
-    /// How full a write of this class may leave the journal.
-    pub fn ceiling(&self, class: Class) -> u64 {
-        match class {
-            Class::Meter => self.limit,
-            Class::Bulk => self.limit / 10 * 9,
-        }
+    /// The quota of one of `roots` logs that take frames; or, with 0, of a log that only drains.
+    pub fn quota(self: &Arc<Self>, roots: usize) -> Arc<Quota> {
+        let share = self.limit.checked_div(2 * roots as u64).unwrap_or(0);
+        self.shares.fetch_add(share, Relaxed);
+        self.committed.fetch_add(share, Relaxed);
+        Arc::new(Quota { pool: self.clone(), share, used: AtomicU64::new(0) })
+    }
+}
+
+/// The room of one log and its parked lines.
+pub struct Quota {
+    pool: Arc<QuotaPool>,
+    share: u64,
+    used: AtomicU64,
+}
+
+impl Quota {
+    pub fn journal_limit(&self) -> u64 {
+        self.pool.limit
+    }
+
+    pub fn used(&self) -> u64 {
+        self.used.load(Relaxed)
+    }
+
+    /// How large this log may grow while the others stay as they are. It always has its share, even
+    /// if an earlier config's root has filled the journal.
+    pub fn capacity(&self) -> u64 {
+        let others = self.pool.committed.load(Relaxed).saturating_sub(self.used().max(self.share));
+        self.pool.limit.saturating_sub(others).max(self.share)
+    }
+
+    /// The largest bulk write that an empty journal would take.
+    pub fn largest_bulk(&self) -> u64 {
+        let others = self.pool.shares.load(Relaxed) - self.share;
+        (self.pool.limit - others) * BULK_CEILING_PERCENT / 100
     }
 
     pub fn has_room(&self, class: Class, bytes: u64) -> bool {
-        let used = self.used();
-        used + bytes <= self.ceiling(class)
-            && (class == Class::Meter || used <= self.limit / 10 * 8)
+        Self::fits(class, self.used(), bytes, self.capacity())
+    }
+
+    fn fits(class: Class, used: u64, bytes: u64, capacity: u64) -> bool {
+        match class {
+            Class::Meter => used + bytes <= capacity,
+            Class::Bulk => {
+                used <= capacity * BULK_ADMITTED_PERCENT / 100
+                    && used + bytes <= capacity * BULK_CEILING_PERCENT / 100
+            }
+        }
+    }
+
+    /// Takes room for a write, if there is any.
+    pub fn try_add(&self, class: Class, bytes: u64) -> bool {
+        let capacity = self.capacity();
+        let grow = |used| Self::fits(class, used, bytes, capacity).then_some(used + bytes);
+        self.used
+            .fetch_update(Relaxed, Relaxed, grow)
+            .map(|before| self.account(before, before + bytes))
+            .is_ok()
     }
 
     pub fn add(&self, bytes: u64) {
-        self.used.fetch_add(bytes, Relaxed);
+        let before = self.used.fetch_add(bytes, Relaxed);
+        self.account(before, before + bytes);
     }
 
     pub fn release(&self, bytes: u64) {
-        self.used.fetch_sub(bytes, Relaxed);
+        let before = self.used.fetch_sub(bytes, Relaxed);
+        self.account(before, before - bytes);
+    }
+
+    /// Atomic addition wraps around, so a wrapped difference subtracts.
+    fn account(&self, before: u64, after: u64) {
+        self.pool.used.fetch_add(after.wrapping_sub(before), Relaxed);
+        self.pool
+            .committed
+            .fetch_add(after.max(self.share).wrapping_sub(before.max(self.share)), Relaxed);
     }
 }

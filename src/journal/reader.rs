@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::path::PathBuf;
 
 use super::record::{HEADER_BYTES, Header, MAGIC};
-use super::segment::{Segment, Segments};
+use super::segment::{Segment, SegmentKind, Segments};
 use crate::sys::disk::{self, File, Open};
 
 /// Small enough to stay in the CPU's cache while its entries are sorted.
@@ -58,11 +58,16 @@ impl Reader {
         let payload = start + HEADER_BYTES as u64;
         let payload = payload..payload + header.as_ref().map_or(0, |h| h.payload_len as u64);
         let cut_payload = header.is_some() && payload.end > end;
-        if let Some(header) = header
+        if let Some(mut header) = header
             && !cut_payload
             && header.covers(self.bytes(payload.clone())?)
         {
-            self.position = payload.end;
+            (header.position, self.position) = (start, payload.end);
+            if let Some(Segment { kind: SegmentKind::Batch { first_line }, .. }) =
+                self.segments.last()
+            {
+                header.first_line += first_line;
+            }
             return Ok(Some(Item::Record(header, self.bytes(payload)?)));
         }
         self.position = self.next_header(start + 1, end)?;
@@ -86,7 +91,7 @@ impl Reader {
         while let Some(segment) = self.segments.last_mut() {
             self.position = self.position.max(segment.start);
             if self.file.is_none() {
-                self.file = self.files.open(segment.start, Open::Read)?;
+                self.file = self.files.open(segment, Open::Read)?;
                 // Someone may have cut or removed the file; line numbers then tell what is lost.
                 let size = self.file.as_ref().map_or(Ok(0), |file| file.size())?;
                 segment.end = segment.end.min(segment.start + size);
@@ -122,7 +127,7 @@ impl Reader {
             self.buffered = 0..0;
             let file = self.file.as_ref().expect("a segment was entered");
             file.read_at(&mut self.buffer[..len], range.start - segment.start)
-                .map_err(disk::at(&self.files.path(segment.start, segment.sealed)))?;
+                .map_err(disk::at(&self.files.path(segment.start, segment.kind)))?;
             self.buffered = range.start..end;
         }
         let skip = (range.start - self.buffered.start) as usize;

@@ -5,11 +5,12 @@
 
 use std::ops::{AddAssign, Range};
 
+use crate::sys::mirrored::VERSION;
 use crc32c::crc32c;
 use serde::{Deserialize, Serialize};
 
-/// The last byte is the format version.
-pub const MAGIC: [u8; 4] = [0xFF, b'M', b'G', 1];
+/// The format version follows these bytes.
+pub const MAGIC: [u8; 3] = [0xFF, b'M', b'G'];
 pub const HEADER_BYTES: usize = 36;
 /// A record is closed at this size, which bounds what one flipped bit can cost.
 const RECORD_BYTES: usize = 64 << 10;
@@ -17,6 +18,11 @@ const RECORD_BYTES: usize = 64 << 10;
 /// The flags in an entry's first number.
 const REJECTS: usize = 1;
 const SIBLING: usize = 2;
+/// The first number of an entry that holds no lines but something of a stated type. An entry of
+/// lines never has it, because that would be an entry of no rejects.
+const TYPED: usize = REJECTS | SIBLING;
+/// The types of such entries.
+const POSITION: usize = 1;
 
 /// A number of senders' lines.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -40,6 +46,14 @@ impl AddAssign for Lines {
     }
 }
 
+/// A place between two records.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Mark {
+    pub position: u64,
+    /// How many lines the log took before it.
+    pub line: u64,
+}
+
 /// The file that an entry belongs in.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Target<'a> {
@@ -56,6 +70,8 @@ pub enum Address<'a> {
     Same,
     /// The record's last whole target, with this in place of its key.
     Sibling(&'a [u8]),
+    /// The entry is for no file. Its bytes are an input's [`super::Position`].
+    Position,
 }
 
 pub struct Entry<'a> {
@@ -66,6 +82,8 @@ pub struct Entry<'a> {
 }
 
 pub struct Header {
+    /// Where in the log the record begins. It is not stored; the reader fills it in.
+    pub position: u64,
     pub payload_len: usize,
     pub lines: u64,
     /// How many lines the log took before this record.
@@ -77,9 +95,12 @@ pub struct Header {
 impl Header {
     pub fn parse(bytes: &[u8]) -> Option<Self> {
         let bytes = bytes.first_chunk::<HEADER_BYTES>()?;
-        let intact = bytes.starts_with(&MAGIC) && word(bytes, 32) == crc32c(&bytes[..32]);
+        let intact = bytes.starts_with(&MAGIC)
+            && (1..=VERSION).contains(&bytes[3])
+            && word(bytes, 32) == crc32c(&bytes[..32]);
         let long = |at| u64::from(word(bytes, at)) | u64::from(word(bytes, at + 4)) << 32;
         intact.then(|| Self {
+            position: 0,
             payload_len: word(bytes, 4) as usize,
             lines: word(bytes, 8).into(),
             payload_crc: word(bytes, 12),
@@ -111,13 +132,63 @@ pub struct Batch {
     /// is the range of the latest key.
     around_key: Option<[Range<usize>; 2]>,
     key: Range<usize>,
-    one_record: bool,
+    records: usize,
+    all_or_nothing: bool,
+}
+
+/// The state of a batch at one moment, to which it can be put back.
+pub struct Savepoint {
+    len: usize,
+    /// All but the bytes.
+    batch: Batch,
 }
 
 impl Batch {
-    /// A batch that is written as one record, so that even a crash keeps all of it or none.
-    pub fn one_record() -> Self {
-        Self { one_record: true, ..Self::default() }
+    /// Keeps a crash from leaving only a part of this batch in the log.
+    pub fn make_all_or_nothing(&mut self) {
+        self.all_or_nothing = true;
+    }
+
+    /// Whether the log needs more than one checksum to keep this batch whole or not at all.
+    pub(super) fn needs_own_segment(&self) -> bool {
+        self.all_or_nothing && self.records > 1
+    }
+
+    /// Whether it is a single record, and would still be with a position.
+    pub fn is_one_record(&self) -> bool {
+        self.records <= usize::from(self.open.is_some())
+    }
+
+    /// Adds an input's position, which is then kept exactly if the batch's lines are.
+    pub(super) fn push_position(&mut self, text: &[u8]) {
+        self.open_record();
+        [TYPED, text.len(), POSITION].into_iter().for_each(|number| self.put(number));
+        self.bytes.extend_from_slice(text);
+        self.make_all_or_nothing();
+    }
+
+    #[inline]
+    pub fn savepoint(&self) -> Savepoint {
+        let (around_key, key) = (self.around_key.clone(), self.key.clone());
+        Savepoint {
+            len: self.bytes.len(),
+            batch: Self { bytes: Vec::new(), around_key, key, ..*self },
+        }
+    }
+
+    /// Takes back all that was added since `savepoint`.
+    pub fn roll_back(&mut self, savepoint: Savepoint) {
+        self.bytes.truncate(savepoint.len);
+        *self = Self { bytes: std::mem::take(&mut self.bytes), ..savepoint.batch };
+    }
+
+    #[inline]
+    fn open_record(&mut self) {
+        if self.open.is_none() {
+            self.open = Some((self.bytes.len(), self.lines.total()));
+            self.records += 1;
+            self.bytes.extend_from_slice(&[0; HEADER_BYTES]);
+        }
     }
 
     pub fn push(&mut self, target: &Target, lines: Lines, bytes: &[u8]) {
@@ -126,10 +197,7 @@ impl Batch {
         let related = self.around_key.clone().is_some_and(|[old_before, old_after]| {
             self.bytes[old_before] == *before && self.bytes[old_after] == *after
         });
-        if self.open.is_none() {
-            self.open = Some((self.bytes.len(), self.lines.total()));
-            self.bytes.extend_from_slice(&[0; HEADER_BYTES]);
-        }
+        self.open_record();
         let tag = (lines.total() as usize) << 2 | if lines.rejects > 0 { REJECTS } else { 0 };
         if related && self.bytes[self.key.clone()] == *name {
             [tag, bytes.len(), 0].into_iter().for_each(|number| self.put(number));
@@ -172,7 +240,7 @@ impl Batch {
     fn count(&mut self, lines: Lines, weight: usize) {
         self.lines += lines;
         self.weight += weight + 8;
-        if self.weight >= RECORD_BYTES && !self.one_record {
+        if self.weight >= RECORD_BYTES {
             self.close_record();
         }
     }
@@ -188,12 +256,13 @@ impl Batch {
 
     /// Fills in the header's lengths and payload checksum. This is separate from `stamp` so that
     /// the costly checksum is computed outside the log's lock.
-    pub(super) fn close_record(&mut self) {
+    pub fn close_record(&mut self) {
         let Some((start, lines_before)) = self.open.take() else { return };
         (self.weight, self.around_key) = (0, None);
         let (header, payload) = self.bytes[start..].split_at_mut(HEADER_BYTES);
         let lines = (self.lines.total() - lines_before) as u32;
-        header[..4].copy_from_slice(&MAGIC);
+        header[..3].copy_from_slice(&MAGIC);
+        header[3] = VERSION;
         header[4..8].copy_from_slice(&(payload.len() as u32).to_le_bytes());
         header[8..12].copy_from_slice(&lines.to_le_bytes());
         header[12..16].copy_from_slice(&crc32c(payload).to_le_bytes());
@@ -226,6 +295,7 @@ impl Batch {
         self.bytes.clear();
         self.lines = Lines::default();
         (self.open, self.weight, self.around_key) = (None, 0, None);
+        (self.records, self.all_or_nothing) = (0, false);
     }
 }
 
@@ -258,6 +328,8 @@ impl<'a> Iterator for Entries<'a> {
     fn next(&mut self) -> Option<Entry<'a>> {
         let (tag, len) = (self.number()?, self.number()?);
         let address = match self.number()? {
+            POSITION if tag == TYPED => Address::Position,
+            _ if tag == TYPED => return None,
             key_len if tag & SIBLING != 0 => Address::Sibling(self.0.get(..key_len)?),
             0 => Address::Same,
             path_len => {

@@ -13,7 +13,15 @@ use crate::sys::disk;
 use crate::sys::mirrored::MirroredFile;
 
 pub fn read_checkpoint(files: &Segments) -> io::Result<(MirroredFile, Option<Checkpoint>)> {
-    MirroredFile::read(files.disk.clone(), &files.dir.join("checkpoint"))
+    MirroredFile::read(files.disk.clone(), &files.dir.join("checkpoint"), Checkpoint::decode)
+}
+
+/// Reads a checkpoint that delivery may be saving, when both copies can look damaged for a moment.
+pub fn read_running_checkpoint(files: &Segments) -> io::Result<Option<Checkpoint>> {
+    const ATTEMPTS: usize = 10;
+    (0..ATTEMPTS)
+        .find_map(|_| read_checkpoint(files).map(|(_, found)| found).transpose())
+        .transpose()
 }
 
 /// A log opened at start-up, with the checkpoint from which delivery resumes.
@@ -49,13 +57,27 @@ pub fn recover(
     }
     let mut checkpoint = found.unwrap_or_default();
     checkpoint.destination = destination.clone();
+    checkpoint.extra.lineage.lost |= checkpoint_lost;
     // A lost checkpoint is not replaced until its parked lines are set aside. Otherwise, after a
     // crash, the next start would delete their files as strays.
     if !checkpoint_lost {
         // Saving now reserves the checkpoint's spare room before frames can fill the disk.
-        mirror.save(&checkpoint, checkpoint.spare_bytes())?;
+        mirror.save(&checkpoint.encode(), checkpoint.spare_bytes())?;
     }
     dir.parent().map_or(Ok(()), |journal| disk.sync_dir(journal))?;
     let log = Arc::new(Log::open(files, quota, checkpoint.furthest())?);
     Ok(Recovered { log, mirror, checkpoint, checkpoint_lost })
+}
+
+impl Recovered {
+    /// When the oldest pending line was written.
+    pub fn pending_since_ms(&self) -> Option<u64> {
+        let parked = self.checkpoint.pieces().map(|piece| piece.since_ms).min();
+        parked.or_else(|| self.log.written_ms(self.checkpoint.at.position))
+    }
+
+    /// Whether anything is left to deliver.
+    pub fn is_pending(&self) -> bool {
+        self.log.end().position > self.checkpoint.at.position || !self.checkpoint.parked.is_empty()
+    }
 }

@@ -1,6 +1,7 @@
 //! The files of a log. Each is named for the log position of its first byte.
 //!
-//! A segment is `.open` until all of it is known to be on disk, and `.log` from then on.
+//! A segment is `.open` until all of it is known to be on disk, and `.log` from then on. A
+//! `.batch` is one batch that was written and synced elsewhere, and then renamed into the log.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -13,12 +14,36 @@ pub const DAMAGED: &str = "damaged";
 
 const OPEN: &str = "open";
 const SEALED: &str = "log";
+const BATCH: &str = "batch";
+const STAGED: &str = "staged-";
 
 #[derive(Clone, Copy, Debug)]
 pub struct Segment {
     pub start: u64,
     pub end: u64,
-    pub sealed: bool,
+    pub kind: SegmentKind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SegmentKind {
+    Open,
+    Sealed,
+    /// Its records count their lines from 0, and the log had taken `first_line` lines before it.
+    Batch {
+        first_line: u64,
+    },
+}
+
+fn parse_name(name: &str) -> Option<(u64, SegmentKind)> {
+    let number = |text| u64::from_str_radix(text, 16).ok();
+    match name.split('.').collect::<Vec<_>>()[..] {
+        [start, OPEN] => Some((number(start)?, SegmentKind::Open)),
+        [start, SEALED] => Some((number(start)?, SegmentKind::Sealed)),
+        [start, line, BATCH] => {
+            Some((number(start)?, SegmentKind::Batch { first_line: number(line)? }))
+        }
+        _ => None,
+    }
 }
 
 /// The directory that holds one log's segments.
@@ -29,12 +54,27 @@ pub struct Segments {
 }
 
 impl Segments {
-    pub fn path(&self, start: u64, sealed: bool) -> PathBuf {
-        self.dir.join(format!("{start:016x}.{}", if sealed { SEALED } else { OPEN }))
+    pub fn path(&self, start: u64, kind: SegmentKind) -> PathBuf {
+        self.dir.join(match kind {
+            SegmentKind::Open => format!("{start:016x}.{OPEN}"),
+            SegmentKind::Sealed => format!("{start:016x}.{SEALED}"),
+            SegmentKind::Batch { first_line } => format!("{start:016x}.{first_line:016x}.{BATCH}"),
+        })
     }
 
-    /// The path for bytes that failed their checksum. It is outside the log's directory, because
-    /// that directory may be removed.
+    /// Where a batch is written before it becomes a segment.
+    pub fn staged(&self, number: u64) -> PathBuf {
+        self.dir.join(format!("{STAGED}{number}"))
+    }
+
+    /// Removes the batches that a crash left unfinished. None of them was acknowledged.
+    pub fn remove_staged(&self) -> io::Result<()> {
+        let names = self.disk.list(&self.dir).map_err(disk::at(&self.dir))?;
+        let mut staged = names.iter().filter(|name| name.starts_with(STAGED));
+        staged.try_for_each(|name| self.disk.remove(&self.dir.join(name)))
+    }
+
+    /// The path for bytes that failed their checksum. All logs share that directory.
     pub fn damaged(&self, name: &str) -> io::Result<PathBuf> {
         let dir = self.dir.with_file_name(DAMAGED);
         self.disk.create_dirs(&dir).map_err(disk::at(&dir))?;
@@ -51,11 +91,10 @@ impl Segments {
     pub fn list(&self) -> io::Result<Vec<Segment>> {
         let mut segments = Vec::new();
         for name in self.disk.list(&self.dir).map_err(disk::at(&self.dir))? {
-            if let Some((start, suffix @ (OPEN | SEALED))) = name.split_once('.')
-                && let Ok(start) = u64::from_str_radix(start, 16)
-                && let Some(size) = self.either(start, |path| self.disk.size(path))?
+            if let Some((start, kind)) = parse_name(&name)
+                && let Some(size) = self.either(start, kind, |path| self.disk.size(path))?
             {
-                segments.push(Segment { start, end: start + size, sealed: suffix == SEALED });
+                segments.push(Segment { start, end: start + size, kind });
             }
         }
         segments.sort_by_key(|segment| segment.start);
@@ -66,26 +105,32 @@ impl Segments {
         Ok(segments)
     }
 
-    pub fn open(&self, start: u64, how: Open) -> io::Result<Option<Box<dyn File>>> {
-        self.either(start, |path| self.disk.open(path, how))
+    pub fn open(&self, segment: &Segment, how: Open) -> io::Result<Option<Box<dyn File>>> {
+        self.either(segment.start, segment.kind, |path| self.disk.open(path, how))
     }
 
-    pub fn remove(&self, start: u64) -> io::Result<()> {
-        self.either(start, |path| self.disk.remove(path)).map(drop)
+    pub fn remove(&self, segment: &Segment) -> io::Result<()> {
+        self.either(segment.start, segment.kind, |path| self.disk.remove(path)).map(drop)
     }
 
     pub fn seal(&self, start: u64) -> io::Result<()> {
-        self.disk.rename(&self.path(start, false), &self.path(start, true))
+        self.disk
+            .rename(&self.path(start, SegmentKind::Open), &self.path(start, SegmentKind::Sealed))
     }
 
     /// Tries `.open` before `.log`, so that a concurrent seal cannot make both attempts miss.
     fn either<T>(
         &self,
         start: u64,
+        kind: SegmentKind,
         call: impl Fn(&Path) -> io::Result<T>,
     ) -> io::Result<Option<T>> {
-        for sealed in [false, true] {
-            let path = self.path(start, sealed);
+        let kinds: &[_] = match kind {
+            SegmentKind::Batch { .. } => &[kind],
+            _ => &[SegmentKind::Open, SegmentKind::Sealed],
+        };
+        for &kind in kinds {
+            let path = self.path(start, kind);
             if let Some(found) = disk::optional(call(&path)).map_err(disk::at(&path))? {
                 return Ok(Some(found));
             }

@@ -25,7 +25,7 @@ pub struct Survey {
 }
 
 pub fn survey(files: &Segments) -> io::Result<Survey> {
-    let (mirror, checkpoint) = super::read_checkpoint(files)?;
+    let (mirror, checkpoint) = super::recovery::read_checkpoint(files)?;
     let mut survey = Survey { damaged_copies: mirror.damaged, ..Survey::default() };
     let start = checkpoint.as_ref().map_or(0, |checkpoint| checkpoint.at.position);
     for segment in files.list()? {
@@ -39,7 +39,7 @@ pub fn survey(files: &Segments) -> io::Result<Survey> {
                 }
                 Item::Torn => survey.torn_records += 1,
                 Item::Damage(range) => survey.damage.push((
-                    files.path(segment.start, segment.sealed),
+                    files.path(segment.start, segment.kind),
                     range.start - segment.start..range.end - segment.start,
                 )),
             }
@@ -54,6 +54,10 @@ pub fn survey(files: &Segments) -> io::Result<Survey> {
 }
 
 impl Survey {
+    pub fn is_empty(&self) -> bool {
+        self.bytes == 0 && self.damaged_copies.is_empty()
+    }
+
     fn saw(&mut self, time_ms: u64) {
         self.oldest_ms = Some(self.oldest_ms.map_or(time_ms, |oldest| oldest.min(time_ms)));
         self.newest_ms = self.newest_ms.max(Some(time_ms));

@@ -1,4 +1,5 @@
-//! Where a line belongs: roots, path templates, and the names that the gateway reserves. No I/O.
+//! Where a line belongs: roots, path templates, and the names that the gateway reserves.
+//! It reads and writes no file.
 
 pub mod pattern;
 pub mod reserved;
@@ -6,4 +7,4 @@ mod root;
 mod template;
 
 pub use self::root::Root;
-pub use self::template::{Part, Shape, Template, bucket};
+pub use self::template::{MAX_NAME_BYTES, Part, Shape, Template, bucket, is_file_path};

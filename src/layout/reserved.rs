@@ -2,6 +2,7 @@
 //! template may, and which Hadoop, Spark and Hive skip.
 
 pub const REJECTS_DIR: &str = "_rejected";
+pub const OWNERS_DIR: &str = "_metergate";
 
 /// `.<instance>`, or nothing for a gateway without one.
 fn infix(instance: Option<&str>) -> String {
@@ -22,7 +23,21 @@ pub fn replayed(rejects_path: &str) -> String {
     rejects_path.replace("/rejected.", "/replayed.")
 }
 
+pub fn is_replayed(path: &str) -> bool {
+    path.starts_with(REJECTS_DIR) && path.contains("/replayed.")
+}
+
+/// The file beside `rejects_path` with the long lists of sources that its rejects refer to.
+pub fn grants(rejects_path: &str) -> String {
+    rejects_path.replace("/rejected.", "/grants.")
+}
+
 /// The marker that names the journal whose gateway may write an instance's files.
 pub fn owner(instance: Option<&str>) -> String {
-    format!("_metergate/owner{}.json", infix(instance))
+    format!("{OWNERS_DIR}/owner{}.json", infix(instance))
+}
+
+/// How the name of an instance's baton in [`OWNERS_DIR`] begins.
+pub fn baton_prefix(instance: Option<&str>) -> String {
+    format!("owner{}~", infix(instance))
 }

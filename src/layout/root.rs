@@ -32,6 +32,30 @@ impl Root {
         }
     }
 
+    /// Whether a file could lie under both roots. Roots with the same path on clusters of different
+    /// names are not counted, because their owner markers tell.
+    pub fn may_overlap(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Local(a), Self::Local(b)) => {
+                let [a, b] = [a, b].map(|dir| resolve_links(dir));
+                a.starts_with(&b) || b.starts_with(&a)
+            }
+            (Self::Hdfs { .. }, Self::Hdfs { .. }) => {
+                let (a, b) = (self.path(), other.path());
+                self == other || (a != b && (a.starts_with(b) || b.starts_with(a)))
+            }
+            _ => false,
+        }
+    }
+
+    /// This root's path on the cluster of `other`, if both are on HDFS.
+    pub fn on_cluster_of(&self, other: &Self) -> Option<Self> {
+        let (Self::Hdfs { path, .. }, Self::Hdfs { cluster, .. }) = (self, other) else {
+            return None;
+        };
+        Some(Self::Hdfs { cluster: cluster.clone(), path: path.clone() })
+    }
+
     /// The root as a URL. It always has a scheme, or Hadoop would look on its default file system.
     pub fn url(&self) -> String {
         match self {
@@ -45,6 +69,13 @@ impl Root {
     pub fn default_flush_interval(&self) -> Duration {
         Duration::from_secs(if self.local_dir().is_some() { 1 } else { 10 })
     }
+}
+
+/// `dir` with the links resolved in that part of it which exists.
+fn resolve_links(dir: &Path) -> PathBuf {
+    let resolve =
+        |above: &Path| Some(above.canonicalize().ok()?.join(dir.strip_prefix(above).ok()?));
+    dir.ancestors().find_map(resolve).unwrap_or(dir.into())
 }
 
 impl FromStr for Root {

@@ -7,6 +7,9 @@ use xxhash_rust::xxh3::xxh3_64;
 use crate::frame::id;
 use crate::frame::time::Stamp;
 
+/// The longest name of a file or directory, on Linux and on HDFS.
+pub const MAX_NAME_BYTES: usize = 255;
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Part {
     Text(String),
@@ -25,6 +28,17 @@ pub enum Part {
 }
 
 impl Part {
+    /// The bytes that it takes in a name, not counting a source or an instance.
+    fn fixed_len(&self) -> usize {
+        match self {
+            Self::Text(text) => text.len(),
+            Self::Year => 4,
+            Self::Bucket => 3,
+            Self::Month | Self::Day | Self::Hour => 2,
+            Self::Source | Self::Instance { .. } => 0,
+        }
+    }
+
     pub fn text(&self) -> Option<&str> {
         if let Self::Text(text) = self { Some(text) } else { None }
     }
@@ -37,6 +51,8 @@ pub struct Template {
     /// The parts of all levels in one list, with the instance filled in.
     flat: Vec<Part>,
     by_source_and_day: bool,
+    /// How long the escaped id may be, for the name that holds it to fit a file system.
+    max_source_bytes: usize,
 }
 
 /// What a stream's files hold.
@@ -99,13 +115,19 @@ impl Template {
     pub fn new(text: &str, instance: Option<&str>) -> Result<Self, String> {
         let levels = text.split('/').map(parse_level).collect::<Result<Vec<_>, _>>()?;
         let is_instance = |part: &Part| matches!(part, Part::Instance { .. });
-        let mut flat: Vec<Part> = Vec::new();
+        let (mut flat, mut max_source_bytes) = (Vec::<Part>::new(), usize::MAX);
         for level in &levels {
             let mut filled = level.iter().filter_map(|part| match part {
                 Part::Instance { dot } => instance
                     .map(|name| Part::Text(format!("{}{name}", if *dot { "." } else { "" }))),
                 other => Some(other.clone()),
             });
+            let room =
+                MAX_NAME_BYTES.checked_sub(filled.clone().map(|part| part.fixed_len()).sum());
+            let room = room.ok_or("a name in it would be longer than 255 bytes")?;
+            if level.contains(&Part::Source) {
+                max_source_bytes = room;
+            }
             let first = filled
                 .next()
                 .filter(|first| !matches!(first, Part::Text(text) if text.starts_with(['.', '_'])));
@@ -131,8 +153,24 @@ impl Template {
         }
         let by_source_and_day = flat.contains(&Part::Source)
             && !flat.contains(&Part::Hour)
-            && !flat.contains(&Part::Bucket);
-        Ok(Self { levels, flat, by_source_and_day })
+            && !flat.contains(&Part::Bucket)
+            && max_source_bytes >= id::MAX_BYTES;
+        Ok(Self { levels, flat, by_source_and_day, max_source_bytes })
+    }
+
+    /// Whether the name that holds `source` is short enough to be created.
+    #[inline]
+    pub fn fits(&self, source: &[u8]) -> bool {
+        const ESCAPE_BYTES: usize = 3;
+        let escaped = |&byte: &u8| if id::is_plain(byte) { 1 } else { ESCAPE_BYTES };
+        source.len() * ESCAPE_BYTES <= self.max_source_bytes
+            || source.iter().map(escaped).sum::<usize>() <= self.max_source_bytes
+    }
+
+    /// The directories that every path begins with, such as `a` and `a/b` for `a/b/{source}`.
+    pub fn fixed_dirs(&self) -> Vec<String> {
+        let start = self.flat[0].text().unwrap_or("");
+        start.match_indices('/').map(|(end, _)| start[..end].into()).collect()
     }
 
     pub fn has(&self, part: &Part) -> bool {
@@ -178,6 +216,15 @@ impl Template {
         };
         self.levels.len() == other.levels.len() && self.levels.iter().zip(&other.levels).all(meet)
     }
+}
+
+/// Whether some template could give `path`.
+pub fn is_file_path(path: &str) -> bool {
+    path.split('/').all(|name| {
+        (1..=MAX_NAME_BYTES).contains(&name.len())
+            && !name.starts_with(['.', '_'])
+            && name.bytes().all(|byte| id::is_plain(byte) || b"=%".contains(&byte))
+    })
 }
 
 pub fn bucket(source: &[u8]) -> [u8; 3] {

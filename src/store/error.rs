@@ -14,6 +14,8 @@ pub enum Scope {
     Store,
     /// Another journal owns the files.
     Owner,
+    /// The root, which is no longer where it was.
+    Vanished,
 }
 
 #[derive(Clone, Debug, thiserror::Error)]

@@ -10,7 +10,10 @@ use crossbeam_channel::Sender;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::reconcile::reconcile;
-use super::{Archive, Capacity, Extension, Outcome, Store, StoreResult, Task, Work};
+use super::{
+    Archive, Capacity, Extension, Outcome, Scope, Store, StoreError, StoreResult, Task, Work,
+};
+use crate::layout::reserved::OWNERS_DIR;
 use crate::sys::disk::{Disk, File, Open, optional};
 use crate::sys::yield_budget::YieldBudget;
 
@@ -24,14 +27,14 @@ impl Local {
         Self { disk, root }
     }
 
-    fn run(&self, path: &Path, work: &Work) -> StoreResult<u64> {
+    fn run(&self, path: &Path, work: &Work, sync_each: bool) -> StoreResult<u64> {
         match work {
             Work::Measure => Ok(optional(self.disk.size(path))?.unwrap_or(0)),
-            Work::Extend(extension) => self.extend(path, extension),
+            Work::Extend(extension) => self.extend(path, extension, sync_each),
         }
     }
 
-    fn extend(&self, path: &Path, extension: &Extension) -> StoreResult<u64> {
+    fn extend(&self, path: &Path, extension: &Extension, sync: bool) -> StoreResult<u64> {
         let length = extension.length;
         let existing =
             if length > 0 { optional(self.disk.open(path, Open::Update))? } else { None };
@@ -53,6 +56,14 @@ impl Local {
             // The next attempt mends a torn line anyway, but a full disk may delay it for long.
             let _ = cut_torn_line(&*file, length, &bytes, size);
             return Err(error.into());
+        }
+        if sync {
+            file.sync()?;
+            let mut dirs = path
+                .ancestors()
+                .skip(1)
+                .take_while(|dir| length == 0 && dir.starts_with(&self.root));
+            dirs.try_for_each(|dir| self.disk.sync_dir(dir))?;
         }
         Ok(length + bytes.len() as u64)
     }
@@ -77,13 +88,20 @@ fn cut_torn_line(file: &dyn File, length: u64, bytes: &[u8], keep: u64) -> io::R
 impl Store for Local {
     fn start(&self, tasks: Vec<Task>, outcomes: &Sender<Vec<Outcome>>) {
         let mut yield_budget = YieldBudget::every(16);
+        // Where a volume has been unmounted, the files would look missing and be made again.
+        let present = self.disk.list(&self.root.join(OWNERS_DIR)).map(drop);
+        let present = present
+            .map_err(|error| StoreError::new(Scope::Store, format!("{OWNERS_DIR}: {error}")));
+        let sync_each = !self.disk.can_sync_tree(&self.root);
         let finish = |task: Task| {
             // A large batch means a backlog, which is more urgent than yielding to replies.
             if !matches!(&task.work, Work::Extend(extension) if extension.lines.len() > 1024) {
                 yield_budget.step();
             }
             let began = Instant::now();
-            let length = self.run(&self.root.join(&*task.path), &task.work);
+            let length = present
+                .clone()
+                .and_then(|()| self.run(&self.root.join(&*task.path), &task.work, sync_each));
             Outcome::new(task.path, length, began)
         };
         // Nobody listens once delivery has stopped.
@@ -91,7 +109,11 @@ impl Store for Local {
     }
 
     fn sync(&self) -> StoreResult<()> {
-        Ok(self.disk.sync_tree(&self.root)?)
+        // Otherwise, each extension has synced its own file.
+        if self.disk.can_sync_tree(&self.root) {
+            self.disk.sync_tree(&self.root)?;
+        }
+        Ok(())
     }
 
     fn get(&self, path: &str) -> StoreResult<Option<Bytes>> {
@@ -99,10 +121,11 @@ impl Store for Local {
     }
 
     fn put(&self, path: &str, bytes: Bytes, replace: bool) -> StoreResult<()> {
+        // The next attempt reuses the temporary file that a crash left. Rivals for a new file write
+        // different bytes, so each has its own.
+        let name = xxh3_64(if replace { path.as_bytes() } else { &bytes });
         let path = self.root.join(path);
-        // The name is a hash of the contents, so competing writers use different files, while a
-        // retry reuses the file that a crash left.
-        let temporary = path.with_file_name(format!(".{:016x}.tmp", xxh3_64(&bytes)));
+        let temporary = path.with_file_name(format!(".{name:016x}.tmp"));
         self.create(&temporary)?;
         let placed = self.disk.write_synced(&temporary, &bytes).and_then(|()| match replace {
             true => self.disk.rename(&temporary, &path),
@@ -111,8 +134,25 @@ impl Store for Local {
         optional(self.disk.remove(&temporary))?;
         match placed {
             Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(error.into()),
-            _ => self.sync(),
+            _ => Ok(self.disk.sync_dirs_to(path.parent().expect("a path under the root"))?),
         }
+    }
+
+    fn list(&self, dir: &str) -> StoreResult<Vec<String>> {
+        match self.disk.list(&self.root.join(dir)) {
+            Err(error) if error.kind() == io::ErrorKind::NotADirectory => Ok(Vec::new()),
+            names => Ok(optional(names)?.unwrap_or_default()),
+        }
+    }
+
+    fn rename(&self, from: &str, to: &str) -> StoreResult<()> {
+        let to = self.root.join(to);
+        self.disk.rename(&self.root.join(from), &to)?;
+        Ok(self.disk.sync_dir(to.parent().expect("a path under the root"))?)
+    }
+
+    fn remove(&self, path: &str) -> StoreResult<()> {
+        Ok(self.disk.remove(&self.root.join(path))?)
     }
 
     fn capacity(&self) -> Capacity {
@@ -121,22 +161,11 @@ impl Store for Local {
 }
 
 impl Archive for Local {
-    fn list(&self, dir: &str) -> StoreResult<Vec<String>> {
-        match self.disk.list(&self.root.join(dir)) {
-            Err(error) if error.kind() == io::ErrorKind::NotADirectory => Ok(Vec::new()),
-            names => Ok(optional(names)?.unwrap_or_default()),
-        }
-    }
-
     fn read(&self, path: &str, offset: u64, len: usize) -> StoreResult<Bytes> {
         let Some(file) = optional(self.disk.open(&self.root.join(path), Open::Read))? else {
             return Ok(Bytes::new());
         };
         let left = file.size()?.saturating_sub(offset);
         Ok(file.read(offset, left.min(len as u64) as usize)?.into())
-    }
-
-    fn remove(&self, path: &str) -> StoreResult<()> {
-        Ok(self.disk.remove(&self.root.join(path))?)
     }
 }

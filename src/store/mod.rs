@@ -11,6 +11,6 @@ mod traits;
 pub use self::error::{Scope, StoreError, StoreResult};
 pub use self::hdfs::HdfsSettings;
 pub use self::local::Local;
-pub use self::open::{advice, open, try_writing};
+pub use self::open::{advice, clear_scratch, open, try_writing};
 pub use self::task::{Extension, Outcome, Task, Work};
-pub use self::traits::{Archive, Capacity, Store, each_line};
+pub use self::traits::{Archive, Capacity, Store, each_line, lines_while};

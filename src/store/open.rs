@@ -4,11 +4,11 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::error::{Scope, StoreError, StoreResult};
-use super::hdfs::{Hdfs, HdfsSettings};
+use super::hdfs::{Hdfs, HdfsSettings, TAILS_DIR};
 use super::local::Local;
 use super::traits::Archive;
 use crate::layout::Root;
-use crate::sys::disk::{Modes, OsDisk};
+use crate::sys::disk::{Modes, OsDisk, optional};
 
 /// Makes no call to the store, which may be down. `scratch` is a durable local directory.
 pub fn open(root: &Root, modes: Modes, hdfs: &HdfsSettings, scratch: &Path) -> Arc<dyn Archive> {
@@ -18,6 +18,12 @@ pub fn open(root: &Root, modes: Modes, hdfs: &HdfsSettings, scratch: &Path) -> A
             Arc::new(Hdfs::new(cluster, path, modes, hdfs.clone(), scratch))
         }
     }
+}
+
+/// Forgets what a store has kept in `scratch` about unfinished writes, once another gateway has
+/// written to those files since.
+pub fn clear_scratch(scratch: &Path) -> std::io::Result<()> {
+    optional(std::fs::remove_dir_all(scratch.join(TAILS_DIR))).map(drop)
 }
 
 /// Writes, reads back and removes a file under `root`. A local root that does not exist yet is not

@@ -28,6 +28,12 @@ pub struct Extension {
 }
 
 impl Extension {
+    /// The length from which to extend a file of `size` bytes, in doubt, so that lines which are
+    /// already near its end are not added again.
+    pub fn look_back(size: u64) -> u64 {
+        size.saturating_sub(Self::MAX_FOUND_BYTES / 2)
+    }
+
     /// A file that has grown by more than the batch plus this much is taken to be a different file.
     const MAX_FOUND_BYTES: u64 = 32 << 20;
 

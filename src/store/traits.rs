@@ -16,38 +16,53 @@ pub trait Store: Send + Sync {
     fn get(&self, path: &str) -> StoreResult<Option<Bytes>>;
     /// Writes a small file, atomically and durably. Unless `replace`, an existing one stays.
     fn put(&self, path: &str, bytes: Bytes, replace: bool) -> StoreResult<()>;
+    /// The names in a directory, in no order; none if it is missing. `""` is the root.
+    fn list(&self, dir: &str) -> StoreResult<Vec<String>>;
+    /// Renames a file within its directory, atomically and durably. It fails if `from` is gone, so
+    /// of two callers that rename the same file, only one succeeds.
+    fn rename(&self, from: &str, to: &str) -> StoreResult<()>;
+    fn remove(&self, path: &str) -> StoreResult<()>;
     fn capacity(&self) -> Capacity;
 }
 
 /// A store whose files can also be listed, read and removed.
 pub trait Archive: Store {
-    /// The names in a directory, in no order; none if it is missing. `""` is the root.
-    fn list(&self, dir: &str) -> StoreResult<Vec<String>>;
     /// Up to `len` bytes from `offset`; fewer only at the end, and none if the file is missing.
     fn read(&self, path: &str, offset: u64, len: usize) -> StoreResult<Bytes>;
-    fn remove(&self, path: &str) -> StoreResult<()>;
 }
 
 /// Gives `visit` each whole line of a file from `offset` on, without its line end.
 pub fn each_line<E: From<StoreError>>(
     store: &dyn Archive,
     path: &str,
-    mut offset: u64,
+    offset: u64,
     mut visit: impl FnMut(&[u8]) -> Result<(), E>,
 ) -> Result<(), E> {
+    lines_while(store, path, offset, |line| visit(line).map(|()| true)).map(drop)
+}
+
+/// Like [`each_line`], but stops once `visit` says `false`. Gives the offset after the last line.
+pub fn lines_while<E: From<StoreError>>(
+    store: &dyn Archive,
+    path: &str,
+    mut offset: u64,
+    mut visit: impl FnMut(&[u8]) -> Result<bool, E>,
+) -> Result<u64, E> {
     let mut len = 4 << 20;
     loop {
         let bytes = store.read(path, offset, len)?;
         let mut start = 0;
         for end in memchr::memchr_iter(b'\n', &bytes) {
             let line = &bytes[std::mem::replace(&mut start, end + 1)..end];
-            visit(line.strip_suffix(b"\r").unwrap_or(line))?;
-        }
-        // What follows the last line end is still being written.
-        if bytes.len() < len {
-            return Ok(());
+            if !visit(line.strip_suffix(b"\r").unwrap_or(line))? {
+                return Ok(offset + start as u64);
+            }
         }
         offset += start as u64;
+        // What follows the last line end is still being written.
+        if bytes.len() < len {
+            return Ok(offset);
+        }
         len *= if start == 0 { 2 } else { 1 };
     }
 }

@@ -2,6 +2,7 @@
 
 use std::fs::{self, DirBuilder, OpenOptions};
 use std::io;
+use std::io::ErrorKind::{InvalidInput, PermissionDenied, ReadOnlyFilesystem};
 use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
 
@@ -30,6 +31,22 @@ pub trait Disk: Send + Sync {
     fn sync_dir(&self, dir: &Path) -> io::Result<()>;
     /// Makes everything on the file system of `dir` durable.
     fn sync_tree(&self, dir: &Path) -> io::Result<()>;
+    /// Whether [`Self::sync_tree`] can be trusted for `dir`. If not, each file must be synced.
+    fn can_sync_tree(&self, dir: &Path) -> bool;
+
+    /// Makes the entries in `dir` durable, and the entries that lead to `dir`. A directory above it
+    /// that this user may not read was not made by this user, so it needs no sync.
+    fn sync_dirs_to(&self, dir: &Path) -> io::Result<()> {
+        self.sync_dir(dir)?;
+        dir.ancestors().skip(1).try_for_each(|above| match self.sync_dir(above) {
+            Err(error)
+                if matches!(error.kind(), PermissionDenied | InvalidInput | ReadOnlyFilesystem) =>
+            {
+                Ok(())
+            }
+            synced => synced,
+        })
+    }
 
     fn read(&self, path: &Path) -> io::Result<Vec<u8>> {
         let file = self.open(path, Open::Read)?;
@@ -154,6 +171,16 @@ impl Disk for OsDisk {
 
     fn sync_dir(&self, dir: &Path) -> io::Result<()> {
         fs::File::open(dir)?.sync_all()
+    }
+
+    /// `syncfs` reports no write-back error before Linux 5.8, and most FUSE mounts ignore it.
+    fn can_sync_tree(&self, dir: &Path) -> bool {
+        const FUSE_SUPER_MAGIC: rustix::fs::FsWord = 0x6573_5546;
+        let kernel = rustix::system::uname();
+        let release = kernel.release().to_string_lossy();
+        let version =
+            release.split(|c: char| !c.is_ascii_digit()).take(2).map(|n| n.parse().unwrap_or(0u32));
+        version.ge([5, 8]) && rustix::fs::statfs(dir).is_ok_and(|fs| fs.f_type != FUSE_SUPER_MAGIC)
     }
 
     fn sync_tree(&self, dir: &Path) -> io::Result<()> {

@@ -17,13 +17,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crc32c::crc32c;
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 
 use crate::sys::disk::{self, Disk, Open};
 
 const MAGIC: &[u8; 3] = b"MGT";
-const VERSION: u8 = 1;
+/// The journal format that this release writes. It reads every earlier one too.
+pub const VERSION: u8 = 2;
 /// Magic and version, checksum of the rest, generation, length of the value.
 const HEADER_BYTES: usize = 4 + 4 + 8 + 4;
 
@@ -43,9 +42,10 @@ pub struct MirroredFile {
 
 impl MirroredFile {
     /// Reads the newest whole copy, and changes nothing.
-    pub fn read<T: DeserializeOwned>(
+    pub fn read<T>(
         disk: Arc<dyn Disk>,
         stem: &Path,
+        parse: impl Fn(&[u8]) -> io::Result<T>,
     ) -> io::Result<(Self, Option<T>)> {
         let paths = ["a", "b"].map(|copy| stem.with_extension(copy));
         let mut mirror = Self {
@@ -61,8 +61,11 @@ impl MirroredFile {
             match bytes.as_deref().map(decode) {
                 None => {}
                 Some(None) => mirror.damaged.push(path.clone()),
-                Some(Some((_, copy))) if copy[3] != VERSION => {
-                    let message = format!("format version {} needs a newer metergate", copy[3]);
+                Some(Some((_, copy))) if copy[3] > VERSION => {
+                    let message = format!(
+                        "journal format {} needs a newer metergate; this one reads up to format {VERSION}",
+                        copy[3]
+                    );
                     return Err(disk::at(path)(io::Error::other(message)));
                 }
                 Some(Some((generation, copy))) if generation > mirror.generation => {
@@ -72,14 +75,14 @@ impl MirroredFile {
                 Some(Some(_)) => {}
             }
         }
-        let value = mirror.found.as_ref().map(|copy| postcard::from_bytes(&copy[HEADER_BYTES..]));
-        let value = value.transpose().map_err(io::Error::other).map_err(disk::at(stem))?;
+        let value = mirror.found.as_ref().map(|copy| parse(&copy[HEADER_BYTES..]));
+        let value = value.transpose().map_err(disk::at(stem))?;
         Ok((mirror, value))
     }
 
     /// Saves `value` in both copies, and tries to keep `spare_bytes` of room after it. It is an
     /// error if a copy's whole file cannot have that size.
-    pub fn save(&mut self, value: &impl Serialize, spare_bytes: u64) -> io::Result<()> {
+    pub fn save(&mut self, value: &[u8], spare_bytes: u64) -> io::Result<()> {
         // The copy that was read may exist only in the page cache, so it is made durable before the
         // other is overwritten. Writing the same bytes again cannot tear it.
         if let Some(found) = &self.found {
@@ -87,8 +90,7 @@ impl MirroredFile {
             self.found = None;
         }
         self.generation += 1;
-        let mut bytes =
-            postcard::to_extend(value, vec![0; HEADER_BYTES]).map_err(io::Error::other)?;
+        let mut bytes = [&[0; HEADER_BYTES], value].concat();
         let len = (bytes.len() - HEADER_BYTES) as u32;
         bytes[..3].copy_from_slice(MAGIC);
         bytes[3] = VERSION;

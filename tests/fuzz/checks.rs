@@ -6,7 +6,7 @@ use metergate::frame::clean::DayPattern;
 use metergate::frame::time::{Clock, DateOrder, Rules, Zone};
 use metergate::frame::{id, native, text};
 use metergate::journal::record::{Batch, Entries, Lines, Target};
-use metergate::journal::{Class, Item, Log, Mark, Quota, Segments};
+use metergate::journal::{Class, Item, Log, Mark, QuotaPool, SegmentKind, Segments};
 use metergate::sys::disk::{Modes, OsDisk};
 
 /// A line is refused, or is stored as one line that reads back as itself. The fast path takes
@@ -48,7 +48,8 @@ pub fn frames(input: &[u8]) {
 pub fn journal(input: &[u8]) {
     let dir = tempfile::tempdir().unwrap();
     let files = Segments { disk: Arc::new(OsDisk::new(Modes::PRIVATE)), dir: dir.path().into() };
-    let open = || Log::open(files.clone(), Arc::new(Quota::new(1 << 30)), Mark::default()).unwrap();
+    let open =
+        || Log::open(files.clone(), QuotaPool::new(1 << 30).quota(1), Mark::default()).unwrap();
     let append = |log: &Log, bytes: &[u8]| {
         let mut batch = Batch::default();
         batch.push(&Target { path: b"a/b", key: 0..1 }, Lines::FRAME, bytes);
@@ -57,7 +58,7 @@ pub fn journal(input: &[u8]) {
     let log = open();
     let middle = append(&log, b"first\n");
     append(&log, b"second\n");
-    let path = files.path(0, false);
+    let path = files.path(0, SegmentKind::Open);
     let whole = std::fs::read(&path).unwrap();
     // The first byte chooses how much of a real record the noise begins with.
     let Some((&cut, noise)) = input.split_first() else { return };

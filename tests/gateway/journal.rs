@@ -122,3 +122,17 @@ fn a_journal_of_format_1_opens_whole() {
     };
     assert_eq!([values("p"), values("q")], ["1\r\n2\r\n", "3\r\n4\r\n5\r\n"]);
 }
+
+#[test]
+fn a_journal_of_a_newer_format_stops_the_start_by_name() {
+    let site = Site::new("");
+    site.start().stop();
+    for copy in ["identity.a", "identity.b"] {
+        let mut bytes = fs::read(find(&site, copy)).unwrap();
+        bytes[3] += 1;
+        let checksum = crc32c::crc32c_append(crc32c::crc32c(&bytes[..4]), &bytes[8..]);
+        bytes[4..8].copy_from_slice(&checksum.to_le_bytes());
+        fs::write(find(&site, copy), bytes).unwrap();
+    }
+    assert!(site.fail(&["serve"]).contains("journal format 3 needs a newer metergate"));
+}

@@ -2,6 +2,7 @@
 
 mod access;
 mod alerts;
+mod copies;
 mod crowding;
 mod delivery;
 mod journal;
@@ -10,13 +11,17 @@ mod page;
 mod queries;
 mod replay;
 mod requests;
+mod retries;
+mod roots;
 mod send;
+mod send_state;
 mod service;
 mod settings;
 mod slow;
 mod sql;
 mod store_faults;
 mod streams;
+mod stuck;
 #[path = "../support/mod.rs"]
 mod support;
 mod tls;

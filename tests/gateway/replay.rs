@@ -89,3 +89,59 @@ fn killing_a_replay_stores_nothing_twice() {
         assert!(site.read(&format!("{source}/20130426/raw.dat")) == want);
     }
 }
+
+#[test]
+fn a_tokens_long_list_of_sources_is_stored_once_and_still_limits_a_replay() {
+    let sources: String = (0..20_000).map(|number| format!(" meter{number}")).collect();
+    let site = site_with_tokens("", &format!("{TOKEN}{sources}"));
+    let gateway = site.start();
+    for id in ["meter7", "stranger"].repeat(50) {
+        ask(
+            gateway.listen,
+            request("POST /raw-data", &bearer(TOKEN), format!("{id},26/04/2013 10:00,1")),
+        );
+    }
+    gateway.stop();
+    let stored: usize = site.files().values().map(String::len).sum();
+    assert!(stored < 2 * sources.len(), "{stored} bytes");
+    site.configure("date_order = 'dmy'");
+    let report = site.run(&["rejects", "replay"]);
+    assert!(
+        report.contains("replayed 50 lines") && report.contains("50  the sender's credentials"),
+        "{report}"
+    );
+}
+
+#[test]
+fn frames_that_were_ahead_of_a_slow_clock_are_replayed_when_asked() {
+    let site = Site::new("max_ahead = '0s'");
+    let gateway = site.start();
+    let now = metergate::sys::clock::now_ms() / 1000;
+    assert_eq!(
+        gateway.post(format!("soon,{},1\nnever,{},1", now + 3, now + 9000)).json()["rejected"],
+        2
+    );
+    gateway.stop();
+    sleep_ms(3000);
+    let report = site.run(&["rejects", "replay"]);
+    assert!(
+        report.contains("replayed 0 lines") && report.contains("1 of those were ahead"),
+        "{report}"
+    );
+    assert!(site.run(&["rejects", "replay", "--slow-clock"]).contains("replayed 1 lines"));
+    assert!(site.files().keys().any(|path| path.starts_with("soon/")));
+}
+
+#[test]
+fn a_root_that_is_down_does_not_hold_up_the_replay_of_another() {
+    let site = Site::new("");
+    site.start().post("a,26/04/2013 10:00,1");
+    site.configure(
+        "date_order = 'dmy'\n[[stream]]\nname = 'dead'\nroot = 'hdfs://127.0.0.1:1/raw'",
+    );
+    let report = site.fail(&["rejects", "replay"]);
+    assert!(
+        report.contains("replayed 1 lines") && report.contains("root hdfs://127.0.0.1:1/raw"),
+        "{report}"
+    );
+}

@@ -9,7 +9,7 @@ use crate::support::http::gzip;
 use crate::support::{Gateway, Site, eventually, export, rejects};
 
 /// Runs `send`, which must succeed, and gives all that it printed.
-fn send(site: &Site, gateway: &Gateway, path: &str, args: &str) -> String {
+pub fn send(site: &Site, gateway: &Gateway, path: &str, args: &str) -> String {
     let url = format!("http://{}{path}", gateway.listen);
     let args = ["send", "--url", &url].into_iter().chain(args.split(' ')).collect::<Vec<_>>();
     let mut process = Gateway::spawn(site.command(&args));
@@ -102,7 +102,7 @@ fn with_state_only_new_whole_lines_are_sent_whatever_the_file_is_called() {
 }
 
 #[test]
-fn it_waits_out_a_gateway_and_says_what_may_be_doubled() {
+fn it_waits_out_a_gateway_that_is_down_or_full() {
     let site = Site::new("journal_limit = '64 KiB'");
     let body = format!("{}\r\n", crate::support::FRAME).repeat(1000);
     fs::write(site.path("in"), &body).unwrap();
@@ -123,10 +123,6 @@ fn it_waits_out_a_gateway_and_says_what_may_be_doubled() {
     eventually("the journal is full", 30, || gateway.status()["requests"]["503"] != 0);
     crate::journal::repair(&site);
     assert!(sender.wait().success());
-    assert_eq!(
-        sender.log().matches("in, lines 1 to 1000: got no answer, and may be doubled").count(),
-        1
-    );
     gateway.flush();
     assert_eq!(site.read(crate::support::FRAME_PATH), body.repeat(2));
 }

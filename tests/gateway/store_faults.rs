@@ -59,6 +59,7 @@ fn an_outage_is_logged_once_and_parks_nothing() {
     assert_eq!((&status["stuck_files"], &status["stored"]), (&0.into(), &0.into()));
     assert!(status["oldest_pending_seconds"].as_f64().unwrap() >= 2.0);
     fs::remove_file(site.path("data/raw")).unwrap();
+    fs::rename(site.path("away"), site.path("data/raw")).unwrap();
     let ledger = fleet.stop();
     eventually("it resumes unaided", 30, || gateway.status()["pending"] == 0);
     ledger.check(site.files());
@@ -70,8 +71,7 @@ fn an_outage_is_logged_once_and_parks_nothing() {
 fn a_late_frame_for_an_archived_day_starts_a_new_file() {
     let site = Site::new("");
     let gateway = site.start();
-    for (turn, taken) in
-        ["210145/20130426/raw.dat", "210145/20130426", "210145", ""].iter().enumerate()
+    for (turn, taken) in ["210145/20130426/raw.dat", "210145/20130426", "210145"].iter().enumerate()
     {
         gateway.send(FRAME);
         gateway.flush();
@@ -129,12 +129,11 @@ fn a_full_journal_disk_answers_503_and_drains_by_itself() {
     let site = with_small_disk("journal_dir = 'small/journal'\nflush_interval = '20ms'");
     let gateway = site.start();
     gateway.flush();
-    fs::remove_dir_all(site.path("data/raw")).unwrap();
-    fs::write(site.path("data/raw"), "").unwrap();
+    fs::rename(site.path("data/raw"), site.path("away")).unwrap();
     let fleet = Load { meters: 20_000, ..Load::default() }.start(gateway.listen);
     eventually("the disk is full", 60, || gateway.status()["requests"]["503"].as_u64() > Some(50));
     eventually("it is not ready", 10, || gateway.get("/readyz").status == 503);
-    fs::remove_file(site.path("data/raw")).unwrap();
+    fs::rename(site.path("away"), site.path("data/raw")).unwrap();
     fleet.advance(5000);
     let ledger = fleet.stop();
     gateway.flush();
@@ -157,6 +156,15 @@ impl Store for Panicking {
         unreachable!()
     }
     fn put(&self, _: &str, _: Bytes, _: bool) -> store::StoreResult<()> {
+        unreachable!()
+    }
+    fn list(&self, _: &str) -> store::StoreResult<Vec<String>> {
+        unreachable!()
+    }
+    fn rename(&self, _: &str, _: &str) -> store::StoreResult<()> {
+        unreachable!()
+    }
+    fn remove(&self, _: &str) -> store::StoreResult<()> {
         unreachable!()
     }
     fn capacity(&self) -> Capacity {

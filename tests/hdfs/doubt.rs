@@ -38,7 +38,7 @@ fn a_write_whose_reply_alone_is_lost_is_stored_once() {
     let gateway = site.start();
     deliver(&gateway, script.frames("small", 100) + &script.frames("large", MIB));
     for (id, methods) in [
-        ("small", &["create", "addBlock", "complete", "rename2"][..]),
+        ("small", &["create", "addBlock", "complete", "rename2", "rename2 baton"][..]),
         ("large", &["append", "fsync", "complete"]),
     ] {
         for method in methods {

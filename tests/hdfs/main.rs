@@ -6,6 +6,7 @@ mod doubt;
 mod kerberos;
 mod large;
 mod leases;
+mod moving;
 mod namenodes;
 mod proxy;
 mod refusals;

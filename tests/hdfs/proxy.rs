@@ -65,7 +65,7 @@ impl Proxy {
     }
 
     /// Holds back the first call of `method` that `cause` leads to. Until [`Self::heal`], no
-    /// other call gets through either.
+    /// other call gets through either. A call on the baton counts only if `method` ends in " baton".
     #[track_caller]
     pub fn catch(&self, method: &'static str, cause: impl FnOnce()) -> Call {
         *self.shared.method.lock().unwrap() = Some(method);
@@ -122,8 +122,11 @@ impl Link {
                 return Err(io::ErrorKind::ConnectionAborted.into());
             }
             let is_called = |method: &mut &str| {
-                let field = [&[0x0a, method.len() as u8], method.as_bytes()].concat();
-                frame.windows(field.len()).any(|window| window == field)
+                let has = |bytes: &[u8]| frame.windows(bytes.len()).any(|window| window == bytes);
+                let (name, on_baton) =
+                    method.strip_suffix(" baton").map_or((*method, false), |name| (name, true));
+                has(&[&[0x0a, name.len() as u8], name.as_bytes()].concat())
+                    && has(b"/_metergate/") == on_baton
             };
             if shared.method.lock().unwrap().take_if(is_called).is_some() {
                 shared.cut.store(true, SeqCst);

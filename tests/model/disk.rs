@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Barrier};
 
 use fastrand::Rng;
 use metergate::sys::disk::{Disk, File, Open};
@@ -15,6 +15,8 @@ pub const JOURNAL: &str = "/journal";
 pub const ROOT: &str = "/root";
 /// Stands for every directory in place of an inode number.
 const DIRECTORY: usize = usize::MAX;
+
+pub type Tree = BTreeMap<String, Vec<u8>>;
 
 #[derive(Default)]
 pub struct Faults {
@@ -31,6 +33,12 @@ pub struct Faults {
     pub hung: Option<String>,
     /// Writers often keep the runner waiting.
     pub slow: bool,
+    /// The root's volume is unmounted, so nothing under it exists.
+    pub unmounted: bool,
+    /// The kernel drops the pages of a log segment that it failed to write.
+    pub evict: bool,
+    /// A write of over 1 MiB meets the test here twice before it goes on.
+    pub large_write: Option<Arc<Barrier>>,
 }
 
 /// A change of directory entries that is atomic, but not yet durable.
@@ -59,6 +67,9 @@ pub struct State {
     /// The process has crashed, so no call has any effect.
     pub dead: bool,
     pub failed_truncates: u32,
+    pub evictions: u32,
+    /// As on most FUSE mounts, syncing a whole tree does nothing.
+    pub ignores_tree_syncs: bool,
     pub trace: bool,
     rng: Rng,
     inodes: Vec<(bool, Inode)>,
@@ -88,6 +99,10 @@ impl State {
     fn enter(&mut self, call: &str, path: &str) -> io::Result<bool> {
         if self.dead || self.faults.broken.as_ref().is_some_and(|under| path.starts_with(under)) {
             return Err(injected());
+        }
+        if self.faults.unmounted && path.starts_with(ROOT) {
+            assert!(call != "mkdir", "the root is being made again");
+            return Err(ErrorKind::NotFound.into());
         }
         if self.trace {
             println!("    {call} {path}");
@@ -122,6 +137,10 @@ impl State {
         }
         if self.rng.u32(..1000) < self.faults.sync_errors {
             inodes.iter().for_each(|&inode| self.inodes[inode].1.fail_sync(&mut self.rng));
+            if self.faults.evict && path.ends_with(".open") {
+                self.evictions += 1;
+                self.inodes[inodes[0]].1.evict();
+            }
             return Err(injected());
         }
         inodes.iter().for_each(|&inode| self.inodes[inode].1.sync());
@@ -176,6 +195,30 @@ impl State {
         inode.map_or(&[], |&inode| &self.inodes[inode].1.durable)
     }
 
+    /// The files under `dir`, by their paths below it.
+    pub fn copy_of(&self, dir: &str) -> Tree {
+        let below =
+            |path: &str| Some((path.strip_prefix(dir)?.to_owned(), self.cached(path).to_vec()));
+        self.files().filter_map(below).collect()
+    }
+
+    /// Makes `dir` hold exactly `tree`, durably.
+    pub fn restore(&mut self, dir: &str, tree: &Tree) {
+        self.sync_names(|path| path.starts_with(JOURNAL));
+        self.names.retain(|path, _| !path.starts_with(dir));
+        for (name, bytes) in tree {
+            let (path, mut inode) = (format!("{dir}{name}"), Inode::default());
+            inode.write(0, bytes);
+            inode.sync();
+            self.names.extend([dir, parent(&path)].map(|dir| (dir.into(), DIRECTORY)));
+            self.names.insert(path, self.inodes.len());
+            self.inodes.push((false, inode));
+        }
+        self.durable_names.retain(|path, _| !path.starts_with(dir));
+        let restored = self.names.iter().filter(|(path, _)| path.starts_with(dir));
+        self.durable_names.extend(restored.map(|(path, inode)| (path.clone(), *inode)));
+    }
+
     /// Removes a file for good, as another program would.
     pub fn take(&mut self, path: &str) -> Vec<u8> {
         let bytes = self.cached(path).to_vec();
@@ -196,6 +239,8 @@ impl FakeDisk {
             faults: Faults::default(),
             dead: false,
             failed_truncates: 0,
+            evictions: 0,
+            ignores_tree_syncs: false,
             trace: false,
             rng,
             inodes: Vec::new(),
@@ -275,7 +320,14 @@ impl Disk for FakeDisk {
         Ok(())
     }
 
+    fn can_sync_tree(&self, _: &Path) -> bool {
+        !self.state().ignores_tree_syncs
+    }
+
     fn sync_tree(&self, dir: &Path) -> io::Result<()> {
+        if self.state().ignores_tree_syncs {
+            return Ok(());
+        }
         let (mut state, in_root) = (self.state(), dir.starts_with(ROOT));
         let inodes = (0..state.inodes.len()).filter(|&inode| state.inodes[inode].0 == in_root);
         let inodes: Vec<_> = inodes.collect();
@@ -308,6 +360,9 @@ impl File for Handle {
     }
 
     fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
+        let barrier =
+            self.disk.state().faults.large_write.clone().filter(|_| bytes.len() > 1 << 20);
+        barrier.iter().for_each(|barrier| _ = [barrier.wait(), barrier.wait()]);
         let (mut state, offset) = (self.disk.state(), offset as usize);
         let mut outcome = state.change("write", &self.path)?;
         let short = outcome.is_err() && state.rng.bool();

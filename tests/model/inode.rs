@@ -57,6 +57,13 @@ impl Inode {
         }
     }
 
+    /// Reads come from the disk again. The size is kept in memory, so it stays.
+    pub fn evict(&mut self) {
+        let size = self.cached.len();
+        self.cached.clone_from(&self.durable);
+        self.cached.resize(size, 0);
+    }
+
     pub fn cut_power(&mut self, rng: &mut Rng) {
         self.dirty.retain(|change| matches!(change, Change::Write(..)) || rng.bool());
         self.fail_sync(rng);

@@ -2,11 +2,13 @@
 //!
 //! `MODEL_CASES=100000` runs more cases. `MODEL_SEED=7` repeats one, printing its steps and calls.
 
+mod backups;
 mod disk;
 mod inode;
 mod ledger;
 mod random;
 mod regressions;
+mod retrying;
 mod sweeps;
 mod world;
 mod writers;

@@ -5,7 +5,9 @@ use std::time::Duration;
 use metergate::delivery::RoundLimits;
 use metergate::journal;
 
+use crate::backups::Backup;
 use crate::disk::{Faults, JOURNAL, ROOT};
+use crate::retrying::RetryingSender;
 use crate::world::{LOG, World};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,14 +30,20 @@ enum Step {
     SlowWriters,
     Archive,
     DamageCheckpoint,
+    Keyed,
+    Unmount,
+    Evict,
+    Backup,
+    StartClone,
+    Restore,
 }
 
-const WORK: [(Step, usize); 6] = {
+const WORK: [(Step, usize); 7] = {
     use Step::*;
-    [(Append, 12), (Sync, 2), (Work, 9), (Retry, 3), (Hurry, 2), (Heal, 2)]
+    [(Append, 12), (Keyed, 5), (Sync, 2), (Work, 9), (Retry, 3), (Hurry, 2), (Heal, 2)]
 };
 
-const FAULTS: [Step; 13] = {
+const FAULTS: [Step; 19] = {
     use Step::*;
     [
         Kill,
@@ -51,11 +59,18 @@ const FAULTS: [Step; 13] = {
         SlowWriters,
         Archive,
         DamageCheckpoint,
+        Unmount,
+        Evict,
+        Backup,
+        Backup,
+        StartClone,
+        Restore,
     ]
 };
 
 pub fn run(seed: u64, trace: bool) {
-    let mut world = World::new(seed, 1 + seed as usize % 6);
+    let mut world = World::new(seed, 2 + seed as usize % 6);
+    let (mut sender, mut backup) = (RetryingSender::new(world.accounts.len() - 1), None);
     let rng = &mut world.rng;
     world.limits = RoundLimits {
         round_bytes: [30, 200, 1 << 20][rng.usize(..3)],
@@ -66,6 +81,7 @@ pub fn run(seed: u64, trace: bool) {
     world.quota_bytes = [600, 3000, 20_000][rng.usize(..3)];
     world.window_files = [4, 2048][rng.usize(..2)];
     world.disk.state().trace = trace;
+    world.disk.state().ignores_tree_syncs = rng.u8(..4) == 0;
     // Each case has only some kinds of fault, so that none hides the others in every case.
     let mut steps: Vec<_> = FAULTS.into_iter().filter(|_| rng.bool()).collect();
     steps.extend(WORK.into_iter().flat_map(|(step, weight)| std::iter::repeat_n(step, weight)));
@@ -74,20 +90,52 @@ pub fn run(seed: u64, trace: bool) {
         if trace {
             println!("{step:?}");
         }
-        take(&mut world, step);
+        take(&mut world, step, &mut sender, &mut backup);
         world.check();
         if world.disk.state().dead && steps.contains(&Step::CutPower) && world.rng.bool() {
             world.cut_power();
         }
     }
+    if world.rng.bool() {
+        heal(&mut world);
+        sender.finish(&mut world);
+    } else {
+        sender.give_up(&mut world);
+    }
     end(&mut world);
 }
 
-fn take(world: &mut World, step: Step) {
-    let count = world.accounts.len();
+fn heal(world: &mut World) {
+    world.disk.state().faults = Faults::default();
+    assert!(world.start(), "it does not start");
+}
+
+fn take(world: &mut World, step: Step, sender: &mut RetryingSender, backup: &mut Option<Backup>) {
+    let count = sender.account;
     let source = world.rng.usize(..count);
     match step {
-        Step::Append | Step::Sync | Step::Work | Step::Retry | Step::Hurry if !world.start() => {}
+        Step::Append
+        | Step::Sync
+        | Step::Work
+        | Step::Retry
+        | Step::Hurry
+        | Step::Keyed
+        | Step::Backup
+        | Step::Unmount
+            if !world.start() => {}
+        Step::Keyed => sender.attempt(world),
+        Step::Backup => *backup = Backup::take(world),
+        Step::StartClone | Step::Restore => {
+            let Some(backup) = backup else { return };
+            heal(world);
+            if step == Step::StartClone {
+                return backup.start_as_clone(world);
+            }
+            sender.finish(world);
+            backup.restore(world);
+        }
+        // A log that has never had its root cannot know that it is missing.
+        Step::Unmount => world.disk.state().faults.unmounted = world.report().claimed,
         Step::Append => {
             let lines = world.rng.usize(1..5);
             let sources: Vec<_> = (0..lines).map(|_| world.rng.usize(..count)).collect();
@@ -118,6 +166,7 @@ fn take(world: &mut World, step: Step) {
                 Step::HangFile => faults.hung = Some(world.accounts[source].path.clone()),
                 Step::BreakStore => faults.broken = Some(ROOT.into()),
                 Step::SlowWriters => faults.slow = true,
+                Step::Evict => faults.evict = true,
                 _ => unreachable!("{step:?} is not a setting of the disk"),
             }
         }
@@ -148,8 +197,7 @@ fn damage_checkpoint(world: &mut World) {
 fn end(world: &mut World) {
     let account = &world.accounts[world.rng.usize(..world.accounts.len())];
     let (path, location) = (account.path.clone(), account.location.clone());
-    world.disk.state().faults = Faults::default();
-    assert!(world.start(), "it does not start");
+    heal(world);
     match world.rng.u8(..4) {
         0 => {
             world.disk.state().faults.broken = Some(location);

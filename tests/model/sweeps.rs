@@ -2,6 +2,7 @@
 
 use crate::disk::JOURNAL;
 use crate::world::{LOG, World};
+use metergate::delivery::Remedy;
 
 /// A stopped gateway with four synced records in one segment, and where each ends.
 fn four_records() -> (World, String, [u64; 4]) {
@@ -48,6 +49,43 @@ fn a_bit_flipped_at_any_offset_costs_one_record_which_is_set_aside() {
         let start = hit.checked_sub(1).map_or(0, |before| ends[before]) as usize;
         let copy = format!("{JOURNAL}/damaged/store-0-{start:016x}.bin");
         assert_eq!(world.disk.state().durable(&copy), &bytes[start..ends[hit] as usize]);
+    }
+}
+
+#[test]
+fn a_redirected_line_is_stored_once_despite_a_crash_at_any_call() {
+    for calls in 0.. {
+        for seed in 0..4 {
+            let mut world = World::new(seed, 2);
+            let [from, to] = [0, 1].map(|source| world.accounts[source].path.clone());
+            assert!(world.start());
+            world.disk.state().faults.broken = Some(world.accounts[0].location.clone());
+            world.append(&[0]).unwrap();
+            world.work();
+            world.disk.state().faults.crash_after = Some(calls);
+            let outcome = world.runner().remedy(&from, Remedy::Redirect(to.as_str().into()));
+            let crashed = world.disk.state().dead;
+            if seed > 0 {
+                world.cut_power()
+            } else {
+                world.kill()
+            }
+            world.disk.state().faults = Default::default();
+            assert!(world.start());
+            (0..5).for_each(|_| world.work());
+            let disk = world.disk.state();
+            let lines = [0, 1].map(|source| {
+                disk.durable(&world.accounts[source].location).split(|&byte| byte == b'\n').count()
+                    - 1
+            });
+            assert!(
+                lines == [0, 1] || (lines == [1, 0] && outcome.is_err()),
+                "{lines:?} after {calls} calls"
+            );
+            if !crashed {
+                return assert!(calls > 10 && outcome == Ok(1), "{outcome:?} after {calls} calls");
+            }
+        }
     }
 }
 

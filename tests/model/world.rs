@@ -5,9 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fastrand::Rng;
-use metergate::delivery::{Owner, Report, RoundLimits, RoundRunner, RunnerParts};
+use metergate::delivery::{
+    Marker, Owner, Report, RoundLimits, RoundRunner, RunnerParts, Sibling, StoreLink,
+};
 use metergate::journal::record::{Batch, Lines, Target};
-use metergate::journal::{self, Class, Destination, Quota, Segments};
+use metergate::journal::{self, Class, Destination, QuotaPool, Segments};
 use metergate::store::Local;
 use uuid::Uuid;
 
@@ -36,6 +38,9 @@ pub struct World {
     pub wrecked: bool,
     run: Option<Run>,
     serial: u32,
+    pub runs: u32,
+    /// The disk's count of evictions when the accounts last allowed for them.
+    evictions: u32,
 }
 
 impl World {
@@ -52,6 +57,8 @@ impl World {
             wrecked: false,
             run: None,
             serial: 0,
+            runs: 0,
+            evictions: 0,
         }
     }
 
@@ -59,20 +66,30 @@ impl World {
         Segments { disk: Arc::new(self.disk.clone()), dir: LOG.into() }
     }
 
-    fn boot(&mut self) -> io::Result<Run> {
+    /// Begins a run of the log in `dir`.
+    pub fn open(&mut self, dir: &str) -> io::Result<RoundRunner> {
         let destination = Destination { root: ROOT.into(), instance: None };
-        let quota = Arc::new(Quota::new(self.quota_bytes));
-        let recovered = journal::recover(self.files(), quota, &destination)?;
+        let files = Segments { dir: dir.into(), ..self.files() };
+        let recovered =
+            journal::recover(files, QuotaPool::new(self.quota_bytes).quota(1), &destination)?;
         assert!(self.wrecked || !recovered.checkpoint_lost, "the checkpoint is lost");
         let local = Local::new(Arc::new(self.disk.clone()), ROOT.into());
         let store = Arc::new(Narrow(local, self.window_files));
         let writers = Box::new(Queues::new(store.clone(), self.disk.clone(), self.rng.fork()));
-        let (journal, host, journal_dir) = (Uuid::nil(), "model".into(), JOURNAL.into());
-        let owner = Owner { journal, host, journal_dir, destination };
-        let runner = RoundRunner::new(
-            recovered,
-            RunnerParts { store, writers, owner, limits: self.limits },
-        )?;
+        self.runs += 1;
+        let parts = RunnerParts {
+            link: StoreLink { store, writers },
+            alternatives: Vec::new(),
+            owner: Owner::new(Marker::new(Uuid::nil(), JOURNAL.into(), destination)),
+            sibling: Sibling::new(&recovered.checkpoint, recovered.log.end(), true),
+            run_id: self.runs,
+            limits: self.limits,
+        };
+        RoundRunner::new(recovered, parts)
+    }
+
+    fn boot(&mut self) -> io::Result<Run> {
+        let runner = self.open(LOG)?;
         let end = runner.log().end();
         self.accounts.iter_mut().for_each(|account| account.restarted(end.position));
         let recovered = runner.progress().report.borrow().pending(end);
@@ -142,6 +159,11 @@ impl World {
 
     /// Checks what must hold between any two steps, and discards the process if it has crashed.
     pub fn check(&mut self) {
+        let evictions = self.disk.state().evictions;
+        if std::mem::replace(&mut self.evictions, evictions) != evictions {
+            self.scarred = true;
+            self.accounts.iter_mut().for_each(Account::cut_power);
+        }
         let Some(Run { runner, recovered }) = &self.run else { return };
         let (report, disk) = (runner.progress().report.borrow(), self.disk.state());
         let synced = *runner.log().synced().borrow();
@@ -196,7 +218,8 @@ impl World {
         assert_eq!(self.runner().log().quota().used(), 0, "the quota is still in use");
         let expected = |path: &str| {
             let names = ["/raw.dat", "/owner.json", "/checkpoint.a", "/checkpoint.b"];
-            path.contains("/damaged/") || names.iter().any(|name| path.ends_with(name))
+            ["/damaged/", "/keys/", "/owner~"].iter().any(|part| path.contains(part))
+                || names.iter().any(|name| path.ends_with(name))
         };
         let left = self.disk.state().files().find(|path| !expected(path)).map(String::from);
         assert_eq!(left, None, "a file is left");

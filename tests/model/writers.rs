@@ -96,6 +96,18 @@ impl Store for Narrow {
         self.0.put(path, bytes, replace)
     }
 
+    fn list(&self, dir: &str) -> StoreResult<Vec<String>> {
+        self.0.list(dir)
+    }
+
+    fn rename(&self, from: &str, to: &str) -> StoreResult<()> {
+        self.0.rename(from, to)
+    }
+
+    fn remove(&self, path: &str) -> StoreResult<()> {
+        self.0.remove(path)
+    }
+
     fn capacity(&self) -> Capacity {
         Capacity { files: self.1, ..self.0.capacity() }
     }

@@ -53,8 +53,7 @@ impl Entry {
         let server = Server::start(&self.kind, self.cores).await?;
         let down = self.server == DOWN;
         if down {
-            fs::remove_dir_all(server.local_root())?;
-            fs::write(server.local_root(), "a file in the root's place")?;
+            fs::rename(server.local_root(), server.local_root().with_extension("away"))?;
         }
         let (url, process) = (server.url(self.load.format), server.daemon.process());
         let settle = async || if down { Ok(()) } else { server.settle().await };
@@ -62,7 +61,7 @@ impl Entry {
         let (ledger, sent) = (&measured.ledger, measured.ledger.fates.len() as u64);
         ensure!(ledger.requests(Fate::Acknowledged) == sent, "not every request was acknowledged");
         if down {
-            fs::remove_file(server.local_root())?;
+            fs::rename(server.local_root().with_extension("away"), server.local_root())?;
             let (cpu, began) = (process.cpu_seconds()?, Instant::now());
             server.settle().await?;
             if self.load.rate.is_none() {

@@ -8,12 +8,13 @@ use super::chart::Chart;
 use super::table::table;
 use crate::admin::queries::Parameters;
 use crate::admin::state::{Admin, HISTORY_SECONDS};
+use crate::admin::status::Status;
 use crate::input::http::Counters;
 use crate::sys::clock::format_ms;
 
 impl Admin {
-    pub(super) fn overview(&self, parameters: &Parameters) -> Markup {
-        let (status, rates) = (self.status(), self.rates.lock().clone());
+    pub(super) fn overview(&self, status: &Status, parameters: &Parameters) -> Markup {
+        let rates = self.rates.lock().clone();
         let now = crate::sys::clock::now_ms() as f64 / 1000.0;
         let mut chart = Chart::new(-HISTORY_SECONDS, 0.0);
         chart.from_zero = true;

@@ -21,10 +21,11 @@ impl Admin {
             "/search" => source::search,
             "/source" => source::show,
             _ => {
+                let status = self.status().await;
                 return Ok(whole(http::reply(
                     StatusCode::OK,
                     HTML,
-                    self.shell(&parameters, self.overview(&parameters)).0,
+                    self.shell(&parameters, self.overview(&status, &parameters)).0,
                 )));
             }
         };

@@ -1,23 +1,22 @@
 //! Sends each file in pieces, and sums up what became of its lines.
 
-use std::collections::BTreeMap;
+use std::borrow::Cow;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 
+use super::mapper::{Mapped, Mapper};
 use super::post::{self, Poster};
 use super::state::SendState;
-use super::text_file::{TextFile, count_lines};
+use super::summary::ImportSummary;
+use super::text_file::TextFile;
 use crate::config::{Config, Route};
-use crate::format::{Context, Records, Sink, StreamSettings, url};
-use crate::frame::Reason;
+use crate::format::{Context, Records, StreamSettings, url};
 use crate::http::client::Credentials;
 use crate::layout::Shape;
 use crate::sys::clock::now_ms;
-
-const DRY_RUN_FRAMES: u64 = 10;
 
 pub struct ImportOptions {
     /// `-` is standard input.
@@ -30,75 +29,6 @@ pub struct ImportOptions {
     pub patience: Duration,
     pub credentials: Credentials,
     pub mapping: StreamSettings,
-}
-
-#[derive(Default)]
-pub struct ImportSummary {
-    pub frames: u64,
-    pub filtered: u64,
-    pub rejects: BTreeMap<String, u64>,
-    /// The file, line and reason of the first few rejects.
-    pub examples: Vec<String>,
-    /// The pieces that may have been stored twice.
-    pub doubts: Vec<String>,
-    /// Why some files were not sent to their end.
-    pub failures: Vec<String>,
-}
-
-impl ImportSummary {
-    pub fn rejected(&self) -> u64 {
-        self.rejects.values().sum()
-    }
-
-    fn note(&mut self, file: &Path, line: u64, reason: &str) {
-        if self.examples.len() < 5 {
-            self.examples.push(format!("{}, line {line}: {reason}", file.display()));
-        }
-    }
-}
-
-/// Collects the frames of a piece that `send` parses itself, for mapping flags or a dry run.
-struct Mapper<'a> {
-    route: &'a Route,
-    file: &'a Path,
-    lines_before: u64,
-    summary: &'a mut ImportSummary,
-    dry_run: bool,
-    out: Vec<u8>,
-}
-
-impl Sink for Mapper<'_> {
-    fn unit(
-        &mut self,
-        line: u64,
-        _: &[u8],
-        _: &Context,
-        outcome: Result<&Records, Reason>,
-    ) -> bool {
-        match outcome {
-            Ok(records) if records.device().is_none() => self.summary.filtered += 1,
-            Ok(records) if self.dry_run => {
-                for record in records.iter() {
-                    self.summary.frames += 1;
-                    if self.summary.frames <= DRY_RUN_FRAMES {
-                        let mut path = Vec::new();
-                        self.route.template.write(record.source, record.time, &mut path);
-                        self.out.extend(
-                            [&path, &b"  "[..], record.line.trim_ascii_end(), b"\n"].concat(),
-                        );
-                    }
-                }
-            }
-            Ok(records) => {
-                records.iter().for_each(|record| self.out.extend_from_slice(record.line))
-            }
-            Err(reason) => {
-                *self.summary.rejects.entry(reason.message().into()).or_default() += 1;
-                self.summary.note(self.file, self.lines_before + line, reason.message());
-            }
-        }
-        true
-    }
 }
 
 impl ImportOptions {
@@ -121,6 +51,11 @@ impl ImportOptions {
             .as_deref()
             .map(|path| SendState::open(path, channel, manner, self.dry_run))
             .transpose()?;
+        if let (Some(state), Some(poster)) = (&mut state, &poster)
+            && let Some(sequence) = state.in_flight()
+        {
+            state.finish(poster.was_stored(sequence)?)?;
+        }
         let mut summary = ImportSummary::default();
         let files = if self.files.is_empty() { vec!["-".into()] } else { self.files.clone() };
         let mut failures = Vec::new();
@@ -140,11 +75,7 @@ impl ImportOptions {
                 break;
             }
         }
-        Ok(ImportSummary {
-            doubts: poster.map(|poster| poster.doubts).unwrap_or_default(),
-            failures,
-            ..summary
-        })
+        Ok(ImportSummary { failures, ..summary })
     }
 
     /// Returns the route with which `send` parses lines itself, or `None` if the gateway parses
@@ -190,69 +121,85 @@ struct FileImport<'a> {
 
 impl FileImport<'_> {
     fn run(mut self, mut state: Option<&mut SendState>) -> Result<()> {
-        let mut input = match &mut state {
-            Some(state) => state.resume(self.file, &mut self.context.header)?,
-            None => TextFile::open(self.file)?,
+        let open = || TextFile::open(self.file);
+        let (mut input, mut resumed) = match &mut state {
+            Some(state) => state
+                .resume(self.file, open, self.route.is_some())
+                .map(|(input, resumed)| (input, Some(resumed)))?,
+            None => (open()?, None),
         };
+        if let Some(resumed) = resumed.as_ref().filter(|_| input.offset > 0) {
+            self.context.header.clone_from(&resumed.sent.header);
+        }
         let mut records = Records::default();
         while let Some(piece) = input.next_piece(state.is_some())? {
-            let (lines_before, last_line) = (input.lines, input.lines + count_lines(&piece));
-            let header_before = self.context.header.clone();
-            let (mut body, mut skipped) = (std::borrow::Cow::from(&piece), 0);
+            let (offset, lines_before) = (input.offset, input.lines);
+            input.advance(&piece);
+            let (mut body, mut skipped, mut mapped) = (Cow::from(&piece), 0, Mapped::default());
             if let Some(route) = self.route {
-                let (dry_run, rejected) = (self.poster.is_none(), self.summary.rejected());
+                let (file, dry_run, resumed) = (self.file, self.poster.is_none(), resumed.as_ref());
                 let mut mapper = Mapper {
                     route,
-                    file: self.file,
+                    file,
+                    offset,
                     lines_before,
+                    resumed,
                     summary: self.summary,
                     dry_run,
-                    out: Vec::new(),
+                    mapped,
                 };
-                route.format.read(&piece, now_ms(), &mut self.context, &mut records, &mut mapper);
-                body = mapper.out.into();
-                // Lines that are rejected here never reach the gateway's reject files, so they must
-                // not count as sent.
-                let wrong_flags = !dry_run && body.is_empty() && self.summary.rejected() > rejected;
-                if let Some(state) = state
-                    .as_mut()
-                    .filter(|_| wrong_flags && (input.offset == 0 || input.peek().is_empty()))
-                {
-                    state.save(&input, &header_before, None)?;
-                    bail!(
-                        "no line from line {} on could be read; they wait for the next run",
-                        lines_before + 1
-                    );
+                route.format.read(
+                    &piece,
+                    &route.format.clock(now_ms()),
+                    &mut self.context,
+                    &mut records,
+                    &mut mapper,
+                );
+                mapped = mapper.mapped;
+                body = std::mem::take(&mut mapped.out).into();
+                if !mapped.progressed {
+                    continue;
                 }
             } else if let Some(header) = &self.context.header {
                 (body, skipped) = ([header.as_bytes(), b"\n", &piece].concat().into(), 1);
             }
-            if let Some(state) = &mut state {
-                state.save(&input, &header_before, Some(last_line))?;
+            let Some(poster) = &mut self.poster else {
+                std::io::stdout().write_all(&body)?;
+                continue;
+            };
+            let what = format!(
+                "{}, lines {} to {}",
+                self.file.display(),
+                lines_before + 1,
+                input.lines.max(lines_before + 1)
+            );
+            let (Some(state), Some(resumed)) = (&mut state, &mut resumed) else {
+                let receipt = poster.post(&body, None, &what, &input.bar)?;
+                self.take(receipt, lines_before, skipped);
+                continue;
+            };
+            resumed.sent.nothing_stored &= body.is_empty();
+            let advance =
+                state.advance(resumed, offset, &input, &self.context.header, mapped.rejected);
+            if body.is_empty() {
+                state.note(advance)?;
+                continue;
             }
-            match &mut self.poster {
-                None => std::io::stdout().write_all(&body)?,
-                Some(poster) => {
-                    let what = format!(
-                        "{}, lines {} to {}",
-                        self.file.display(),
-                        lines_before + 1,
-                        last_line.max(lines_before + 1)
-                    );
-                    let receipt = poster.post(&body, &what, &input.bar);
-                    let receipt = receipt.inspect_err(|_| {
-                        // The poster has already noted any piece that may be doubled, so the state
-                        // file need not mark this one as in doubt.
-                        state
-                            .iter_mut()
-                            .for_each(|state| _ = state.save(&input, &header_before, None));
-                    })?;
-                    self.take(receipt, lines_before, skipped);
-                }
+            let receipt = poster.post(&body, Some(state.begin(advance)?), &what, &input.bar)?;
+            state.finish(true)?;
+            self.take(receipt, lines_before, skipped);
+            if self.context.header != resumed.sent.header && self.route.is_none() {
+                resumed.sent.header.clone_from(&self.context.header);
+                state.note(state.advance(
+                    resumed,
+                    input.offset,
+                    &input,
+                    &self.context.header,
+                    Vec::new(),
+                ))?;
             }
-            input.advance(&piece);
         }
-        state.map_or(Ok(()), |state| state.save(&input, &self.context.header, None))
+        Ok(())
     }
 
     /// Adds `receipt` to the summary. `skipped` counts the header lines sent before the piece.

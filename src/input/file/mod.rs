@@ -4,8 +4,12 @@
 //! mapping flags, `send` parses them with the gateway's own format code and posts native frames.
 
 mod importer;
+mod mapper;
 mod post;
 mod state;
+mod state_file;
+mod summary;
 mod text_file;
 
-pub use self::importer::{ImportOptions, ImportSummary};
+pub use self::importer::ImportOptions;
+pub use self::summary::ImportSummary;

@@ -1,4 +1,5 @@
-//! Posts a body until it is acknowledged, and notes when that may have stored it twice.
+//! Posts a body until it is acknowledged. Every attempt has the same identity, so the gateway
+//! stores the body once.
 
 use std::collections::BTreeMap;
 use std::io::ErrorKind;
@@ -7,9 +8,16 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 use indicatif::ProgressBar;
 use serde::Deserialize;
-use ureq::{Agent, Error, Timeout};
+use ureq::{Agent, Error};
+use uuid::Uuid;
 
+use crate::http::SEQUENCE_HEADER;
 use crate::http::client::Credentials;
+
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(120);
+const OUTDATED_STATE: &str = "the gateway has had later pieces under this --state, so the file is an older \
+    copy, or a copy of it is in use elsewhere. Use the newest. To go on with this one, and send those \
+    pieces' lines again, put a new UUID as the \"sender\" in its first line";
 
 #[derive(Default, Deserialize)]
 pub struct Acknowledgement {
@@ -31,8 +39,7 @@ pub struct Poster {
     url: hyper::Uri,
     authorization: Option<String>,
     patience: Duration,
-    pub doubts: Vec<String>,
-    /// Whether the last body went unacknowledged.
+    /// The last body was not acknowledged.
     pub failed: bool,
 }
 
@@ -43,39 +50,50 @@ impl Poster {
             "--url begins with http:// or https://"
         );
         let (agent, authorization) =
-            (credentials.agent(Some(Duration::from_secs(120)))?, credentials.authorization()?);
-        Ok(Self {
-            agent,
-            url: url.clone(),
-            authorization,
-            patience,
-            doubts: Vec::new(),
-            failed: false,
-        })
+            (credentials.agent(Some(REQUEST_TIMEOUT))?, credentials.authorization()?);
+        Ok(Self { agent, url: url.clone(), authorization, patience, failed: false })
     }
 
-    fn attempt(&self, body: &[u8]) -> Result<(u16, String), Error> {
-        let mut request = self.agent.post(&self.url).header("Prefer", "return=representation");
-        if let Some(value) = &self.authorization {
-            request = request.header("Authorization", value);
-        }
-        let mut reply = request.send(body)?;
-        Ok((reply.status().as_u16(), reply.body_mut().read_to_string()?))
-    }
-
-    /// `what` describes the lines of `body` in messages, as in "a.csv, lines 1 to 500".
-    pub fn post(&mut self, body: &[u8], what: &str, bar: &ProgressBar) -> Result<Acknowledgement> {
-        let (began, mut failures) = (Instant::now(), 0);
+    /// `sequence` is the piece's identity in a state file. `what` names the lines of `body`.
+    pub fn post(
+        &mut self,
+        body: &[u8],
+        sequence: Option<(Uuid, u64)>,
+        what: &str,
+        bar: &ProgressBar,
+    ) -> Result<Acknowledgement> {
         self.failed = true;
-        let doubt = format!("{what}: got no answer, and may be doubled");
+        let reply = self.exchange(body, sequence, what, bar)?.context(OUTDATED_STATE)?;
+        self.failed = false;
+        serde_json::from_str(&reply).context("the answer is not metergate's")
+    }
+
+    /// Finds out whether the piece `sequence` was stored, and makes sure that it cannot be stored
+    /// later: it posts an empty body in its place, which the gateway refuses if it has the piece.
+    pub fn was_stored(&self, sequence: (Uuid, u64)) -> Result<bool> {
+        let what = "the piece that an earlier run was sending";
+        Ok(self.exchange(b"", Some(sequence), what, &ProgressBar::hidden())?.is_none())
+    }
+
+    /// Gives the reply; `None` if the gateway has another body under the same identity.
+    fn exchange(
+        &self,
+        body: &[u8],
+        sequence: Option<(Uuid, u64)>,
+        what: &str,
+        bar: &ProgressBar,
+    ) -> Result<Option<String>> {
+        let identity = match sequence {
+            Some((sender, number)) => (SEQUENCE_HEADER, format!("{sender}/{number}")),
+            None => ("idempotency-key", Uuid::new_v4().to_string()),
+        };
+        let (began, mut failures) = (Instant::now(), 0);
         loop {
-            let (why, unknown) = match self.attempt(body) {
-                Ok((200, reply)) => {
-                    self.failed = false;
-                    return serde_json::from_str(&reply).context("the answer is not metergate's");
-                }
-                Ok((status @ (408 | 429 | 503), _)) => (format!("it answers {status}"), false),
-                Ok((status @ 500.., _)) => (format!("it answers {status}"), true),
+            let why = match self.attempt(body, &identity) {
+                Ok((200, reply)) => return Ok(Some(reply)),
+                Ok((422, _)) if sequence.is_some() => return Ok(None),
+                Ok((409, _)) if sequence.is_some() => bail!(OUTDATED_STATE),
+                Ok((status @ (408 | 429 | 500..), _)) => format!("it answers {status}"),
                 Ok((status, reply)) => bail!(
                     "the gateway answers {status} to {what}: {}",
                     reply.trim().replace(char::is_control, " ")
@@ -83,11 +101,8 @@ impl Poster {
                 Err(Error::Io(error)) if error.kind() == ErrorKind::InvalidData => {
                     bail!("TLS: {error}; see --ca-file")
                 }
-                Err(error) => (error.to_string(), !never_left(&error)),
+                Err(error) => error.to_string(),
             };
-            if unknown && self.doubts.last() != Some(&doubt) {
-                self.doubts.push(doubt.clone());
-            }
             ensure!(began.elapsed() < self.patience, "giving up on the gateway at {what}: {why}");
             if failures == 0 {
                 bar.suspend(|| eprintln!("waiting for the gateway: {why}"));
@@ -96,19 +111,21 @@ impl Poster {
             failures += 1;
         }
     }
-}
 
-/// Whether a request failed before any of it was sent.
-fn never_left(error: &Error) -> bool {
-    use ErrorKind::{AddrNotAvailable, ConnectionRefused, HostUnreachable, NetworkUnreachable};
-    match error {
-        Error::Io(error) => matches!(
-            error.kind(),
-            ConnectionRefused | HostUnreachable | NetworkUnreachable | AddrNotAvailable
-        ),
-        Error::HostNotFound
-        | Error::ConnectionFailed
-        | Error::Timeout(Timeout::Resolve | Timeout::Connect) => true,
-        _ => false,
+    fn attempt(
+        &self,
+        body: &[u8],
+        (header, identity): &(&str, String),
+    ) -> Result<(u16, String), Error> {
+        let mut request = self
+            .agent
+            .post(&self.url)
+            .header("Prefer", "return=representation")
+            .header(*header, identity);
+        if let Some(value) = &self.authorization {
+            request = request.header("Authorization", value);
+        }
+        let mut reply = request.send(body)?;
+        Ok((reply.status().as_u16(), reply.body_mut().read_to_string()?))
     }
 }

@@ -1,196 +1,196 @@
-//! Records how far each file has been sent. `send` recognises a file by the contents already sent,
-//! not by its name, so a replaced file is sent from the start, and a renamed or compressed one is
-//! not sent again.
+//! Where to go on with each file. `send` recognises a file by its contents, not its name: one that
+//! is replaced starts again, and one that is renamed or compressed does not.
 
-use std::fs::{self, File};
-use std::os::unix::fs::OpenOptionsExt;
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use crate::frame::text;
-use crate::sys::disk::{Disk, Modes, OsDisk, optional};
 use anyhow::{Context, Result, ensure};
-use serde::{Deserialize, Serialize};
+use uuid::Uuid;
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::state_file::{Advance, SentFile, StateFile, Waiting};
 use super::text_file::TextFile;
+use crate::frame::text;
 
-const VERSION: u32 = 1;
+/// Files are looked up by the digest of this many bytes, or of all that was sent if that is less.
 const HEAD_BYTES: usize = 4096;
 
-#[derive(Serialize, Deserialize)]
-struct StateFile {
-    version: u32,
-    files: Vec<SentFile>,
-}
-
-#[derive(Clone, Default, Serialize, Deserialize)]
-struct SentFile {
-    /// The stream and the source that it was sent to.
-    channel: String,
-    path: PathBuf,
-    /// The gateway's host and the mapping's `values`. A change in these does not make `send` start
-    /// the file again.
-    manner: String,
-    /// `offset` is the length of the text that was sent. `digest` is the XXH3 of all of that text,
-    /// and `head_digest` of its first `HEAD_BYTES`.
-    offset: u64,
-    digest: String,
-    head_digest: u64,
-    header: Option<String>,
-    /// The last line of the request that was about to be sent. If a later run finds this set, the
-    /// lines up to it may already be stored.
-    in_doubt_to: Option<u64>,
-}
-
 pub struct SendState {
-    path: PathBuf,
+    file: StateFile,
     channel: String,
     manner: String,
-    read_only: bool,
-    stored: StateFile,
-    /// The index in `stored.files` of the file being sent, and that file's first bytes.
-    current: (usize, Vec<u8>),
-    _lock: Option<File>,
+    /// The places of this channel's files, by the length and digest of their beginnings.
+    by_head: HashMap<(usize, u64), BTreeSet<usize>>,
+    head_lengths: BTreeSet<usize>,
+    paths: HashSet<PathBuf>,
 }
 
-fn beside(path: &Path, suffix: &str) -> PathBuf {
-    path.with_added_extension(suffix)
+/// The file that is being sent, as the state knows it.
+pub struct Resumed {
+    pub sent: SentFile,
+    /// The lines before `sent.offset` that are to be read again in this run.
+    pub waiting: Waiting,
+    /// `None` until the state has an entry for this path and text.
+    place: Option<usize>,
+    original: Option<usize>,
+    head: Vec<u8>,
 }
 
 impl SendState {
     pub fn open(path: &Path, channel: String, manner: String, read_only: bool) -> Result<Self> {
-        let open = || {
-            let path = std::path::absolute(path)?;
-            let lock = (!read_only)
-                .then(|| {
-                    File::options()
-                        .append(true)
-                        .create(true)
-                        .mode(0o600)
-                        .open(beside(&path, "lock"))
-                })
-                .transpose()?;
-            ensure!(
-                lock.as_ref().is_none_or(|lock| lock.try_lock().is_ok()),
-                "another `metergate send` is using it"
-            );
-            let stored = optional(fs::read(&path))?
-                .filter(|bytes| !bytes.is_empty())
-                .map(|bytes| serde_json::from_slice(&bytes));
-            let stored =
-                stored.transpose()?.unwrap_or(StateFile { version: VERSION, files: Vec::new() });
-            ensure!(stored.version == VERSION, "it needs a newer metergate");
-            Ok(Self {
-                path,
-                channel,
-                manner,
-                read_only,
-                stored,
-                current: Default::default(),
-                _lock: lock,
-            })
-        };
-        open().with_context(|| format!("--state {}", path.display()))
+        let file = StateFile::open(path, read_only)
+            .with_context(|| format!("--state {}", path.display()))?;
+        let (by_head, head_lengths, paths) = Default::default();
+        let mut state = Self { file, channel, manner, by_head, head_lengths, paths };
+        (0..state.file.files.len()).for_each(|place| state.index(place));
+        Ok(state)
     }
 
-    /// Opens `file` and skips the part that has already been sent.
-    pub fn resume(&mut self, file: &Path, header: &mut Option<String>) -> Result<TextFile> {
+    fn index(&mut self, place: usize) {
+        let (file, _) = &self.file.files[place];
+        if file.channel == self.channel {
+            let len = HEAD_BYTES.min(file.offset as usize);
+            self.by_head.entry((len, file.head_digest)).or_default().insert(place);
+            self.head_lengths.insert(len);
+            self.paths.insert(file.path.clone());
+        }
+    }
+
+    /// The place of the longest text that was sent and with which `input` begins. It reads `input`.
+    fn find(&self, input: &mut TextFile, head: &[u8], path: &Path) -> Result<Option<usize>> {
+        let alike = self
+            .head_lengths
+            .range(..=head.len())
+            .filter_map(|&len| self.by_head.get(&(len, xxh3_64(&head[..len]))));
+        let mut places: Vec<_> = alike.flatten().copied().collect();
+        places.sort_by_key(|&place| {
+            let (file, waiting) = &self.file.files[place];
+            (file.offset, !waiting.is_empty(), file.path == path)
+        });
+        let mut found = None;
+        for place in places {
+            let (file, _) = &self.file.files[place];
+            input.skip(file.offset)?;
+            if input.digest() == file.digest && (file.offset > 0 || file.path == path) {
+                found = Some(place);
+            }
+        }
+        Ok(found)
+    }
+
+    /// Opens `file` where it is to be read from. With `read_again`, that is its beginning if some of
+    /// its lines are waiting.
+    pub fn resume(
+        &mut self,
+        file: &Path,
+        open: impl Fn() -> Result<TextFile>,
+        read_again: bool,
+    ) -> Result<(TextFile, Resumed)> {
         ensure!(
             file != "-" && file.metadata()?.is_file(),
             "--state needs a file that can be read twice"
         );
-        let (path, mut input) = (std::path::absolute(file)?, TextFile::open(file)?);
+        let (path, mut input) = (std::path::absolute(file)?, open()?);
         let head = input.peek()[..input.peek().len().min(HEAD_BYTES)].to_vec();
-        let files = &mut self.stored.files;
-        let begins_alike = |entry: &SentFile| {
-            let sent = head.get(..HEAD_BYTES.min(entry.offset as usize));
-            entry.channel == self.channel
-                && sent.map(xxh3_64) == Some(entry.head_digest)
-                && (entry.offset > 0 || entry.path == path)
-        };
-        let mut candidates: Vec<_> =
-            (0..files.len()).filter(|&index| begins_alike(&files[index])).collect();
-        candidates.sort_by_key(|&index| {
-            std::cmp::Reverse((files[index].offset, files[index].path == path))
-        });
-        let mut found = None;
-        for index in candidates {
-            input.skip(files[index].offset)?;
-            if digest(&input) == files[index].digest {
-                found = Some(index);
-                break;
-            }
-            input = TextFile::open(file)?;
+        let found = self.find(&mut input, &head, &path)?;
+        let (sent, waiting) = found.map(|place| self.file.files[place].clone()).unwrap_or_default();
+        if input.offset != sent.offset {
+            input = open()?;
+            input.skip(sent.offset)?;
         }
         let say = |text: &str| eprintln!("{}: {text}", file.display());
-        let entry = found.map(|index| files[index].clone()).unwrap_or_default();
-        if found.is_none()
-            && files.iter().any(|old| old.path == path && old.channel == self.channel)
-        {
+        if found.is_none() && self.paths.contains(&path) {
             say("it no longer begins with what was sent; sending all of it");
-        } else if found.is_some() && entry.path != path {
-            say(&format!("its first {} lines were sent as {}", input.lines, entry.path.display()));
+        } else if found.is_some() && sent.path != path {
+            say(&format!("its first {} lines were sent as {}", input.lines, sent.path.display()));
         }
-        if input.lines > 0 && entry.manner != self.manner {
+        if input.lines > 0 && sent.manner != self.manner && !sent.nothing_stored {
             say(&format!(
                 "{} lines were sent to {}; to send them again, use another --state",
-                input.lines, entry.manner
+                input.lines, sent.manner
             ));
         }
-        if let Some(last) = entry.in_doubt_to {
+        if let Some(last) = sent.in_doubt_to {
             say(&format!(
-                "an earlier run ended while sending lines {} to {last}, which may be doubled",
+                "an earlier release ended while sending lines {} to {last}, which may be doubled",
                 input.lines + 1
             ));
         }
         let rest = text::line(input.peek()).0.len() as u64;
-        if input.unfinished && rest > 0 {
+        let end_was_rejected = waiting.last_key_value().is_some_and(|(_, &end)| end == sent.offset);
+        if input.unfinished && rest > 0 && !(end_was_rejected && read_again) {
             say(&format!(
                 "line {} was sent before it was finished; its end is left out",
                 input.lines + 1
             ));
             input.skip(input.offset + rest)?;
         }
-        header.clone_from(&entry.header);
-        let index = found.filter(|_| entry.path == path).unwrap_or_else(|| {
-            files.push(SentFile { channel: self.channel.clone(), path, ..entry });
-            files.len() - 1
-        });
-        self.current = (index, head);
-        Ok(input)
+        if !waiting.is_empty() && read_again {
+            input = open()?;
+        } else if !waiting.is_empty() {
+            say(
+                "some of its lines were rejected under mapping flags, and wait for a run with such flags",
+            );
+        }
+        let place = found.filter(|_| sent.path == path);
+        let sent = SentFile {
+            channel: self.channel.clone(),
+            path,
+            nothing_stored: sent.nothing_stored || found.is_none(),
+            ..sent
+        };
+        Ok((
+            input,
+            Resumed { sent, waiting, place, original: found.filter(|_| place.is_none()), head },
+        ))
     }
 
-    pub fn save(
-        &mut self,
+    /// Describes a piece from `start` to where `input` now is, of which `waiting` was rejected.
+    pub fn advance(
+        &self,
+        resumed: &mut Resumed,
+        start: u64,
         input: &TextFile,
         header: &Option<String>,
-        in_doubt_to: Option<u64>,
-    ) -> Result<()> {
-        let (index, head) = &self.current;
-        let entry = &mut self.stored.files[*index];
-        let (offset, digest, header) = (input.offset, digest(input), header.clone());
-        if self.read_only
-            || (offset, &digest, in_doubt_to) == (entry.offset, &entry.digest, entry.in_doubt_to)
-        {
-            return Ok(());
+        waiting: Vec<(u64, u64)>,
+    ) -> Advance {
+        let Resumed { sent, place, original, head, .. } = resumed;
+        if input.offset > sent.offset {
+            (sent.offset, sent.digest, sent.header) =
+                (input.offset, input.digest(), header.clone());
+            sent.head_digest = xxh3_64(&head[..head.len().min(input.offset as usize)]);
         }
-        let head_digest = xxh3_64(&head[..head.len().min(offset as usize)]);
-        *entry = SentFile {
-            offset,
-            digest,
-            head_digest,
-            header,
-            in_doubt_to,
-            manner: self.manner.clone(),
-            ..entry.clone()
-        };
-        let (disk, new) = (OsDisk::new(Modes::PRIVATE), beside(&self.path, "new"));
-        disk.write_synced(&new, &serde_json::to_vec(&self.stored)?)?;
-        disk.rename(&new, &self.path)?;
-        Ok(disk.sync_dir(self.path.parent().expect("an absolute path"))?)
+        (sent.manner, sent.in_doubt_to) = (self.manner.clone(), None);
+        let place = *place.get_or_insert(self.file.files.len());
+        Advance {
+            place,
+            file: sent.clone(),
+            takes_over: original.take(),
+            read: (start, input.offset),
+            waiting,
+        }
     }
-}
 
-fn digest(input: &TextFile) -> String {
-    format!("{:032x}", input.digest.digest128())
+    /// The identity of a piece that an earlier run posted without learning the outcome.
+    pub fn in_flight(&self) -> Option<(Uuid, u64)> {
+        self.file.in_flight()
+    }
+
+    pub fn begin(&mut self, advance: Advance) -> Result<(Uuid, u64)> {
+        self.file.begin(advance)
+    }
+
+    pub fn finish(&mut self, stored: bool) -> Result<()> {
+        let place = self.file.finish(stored)?;
+        if stored {
+            self.index(place);
+        }
+        Ok(())
+    }
+
+    /// Records a piece that had nothing to post.
+    pub fn note(&mut self, advance: Advance) -> Result<()> {
+        let place = advance.place;
+        self.file.note(advance).map(|()| self.index(place))
+    }
 }

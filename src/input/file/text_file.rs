@@ -29,12 +29,12 @@ pub struct TextFile {
     /// `offset`, `lines` and `digest` describe the text that has been sent so far.
     pub offset: u64,
     pub lines: u64,
-    pub digest: Xxh3Default,
+    digest: Xxh3Default,
     /// Whether the text sent so far ends in the middle of a line.
     pub unfinished: bool,
 }
 
-pub fn count_lines(text: &[u8]) -> u64 {
+fn count_lines(text: &[u8]) -> u64 {
     let count = |end| memchr::memchr_iter(end, text).count() as u64;
     count(b'\n').max(count(b'\r'))
 }
@@ -145,6 +145,11 @@ impl TextFile {
                 || (unit.end < buffer.len() && !unfinished(&buffer[unit.end - unit.text.len()..]))
         });
         whole.last().map_or(0, |unit| unit.end)
+    }
+
+    /// Of the text before `offset`.
+    pub fn digest(&self) -> String {
+        format!("{:032x}", self.digest.digest128())
     }
 
     pub fn advance(&mut self, piece: &[u8]) {

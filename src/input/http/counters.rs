@@ -10,7 +10,8 @@ use crate::frame::Reason;
 use crate::intake::RecentReject;
 
 /// Every status that ingest answers with.
-const STATUSES: [u16; 14] = [200, 201, 202, 204, 400, 401, 403, 404, 405, 408, 411, 413, 415, 503];
+const STATUSES: [u16; 16] =
+    [200, 201, 202, 204, 400, 401, 403, 404, 405, 408, 409, 411, 413, 415, 422, 503];
 
 const RECENT_REJECTS: usize = 20;
 
@@ -21,6 +22,7 @@ pub struct Counters {
     rejects: [AtomicU64; Reason::ALL.len()],
     recent: Mutex<VecDeque<RecentReject>>,
     pub filtered: AtomicU64,
+    pub repeats: AtomicU64,
     pub connections: AtomicU64,
     pub failed_handshakes: AtomicU64,
 }
@@ -38,6 +40,10 @@ impl Counters {
 
     pub fn count_failed_handshake(&self) {
         add(&self.failed_handshakes, 1);
+    }
+
+    pub fn count_repeat(&self) {
+        add(&self.repeats, 1);
     }
 
     pub fn count_filtered(&self, count: u64) {

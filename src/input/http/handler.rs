@@ -12,12 +12,15 @@ use tokio::sync::Semaphore;
 
 use super::body::{Body, BodyReceiver, Compression, SMALL_BYTES};
 use super::counters::Counters;
+use super::retry_header;
 use super::table::ConnectionSlot;
 use crate::access::Grant;
 use crate::format::{Context, Kind, url};
 use crate::frame::Reason;
 use crate::http::{self, Failure, ListenerPolicy, Reply};
-use crate::intake::{BulkError, Committer, Origin, Receipt, Scratch, Stream};
+use crate::intake::{
+    Committer, KeepError, Origin, Receipt, Retries, RetryId, RetryTurn, Scratch, Stream,
+};
 use crate::journal::record::Batch;
 use crate::journal::{Class, Refusal};
 use crate::sys::clock::now_ms;
@@ -25,6 +28,7 @@ use crate::sys::clock::now_ms;
 /// What all ingest threads share.
 pub struct SharedState {
     pub streams: Arc<[Stream]>,
+    pub retries: Arc<Retries>,
     pub max_body: usize,
     pub wait_for_sync: bool,
     pub receiver: BodyReceiver,
@@ -61,11 +65,18 @@ impl From<Refusal> for Failure {
     }
 }
 
-impl From<BulkError> for Failure {
-    fn from(error: BulkError) -> Self {
+impl From<KeepError> for Failure {
+    fn from(error: KeepError) -> Self {
         match error {
-            BulkError::TooLarge(message) => Self::new(StatusCode::PAYLOAD_TOO_LARGE, message),
-            BulkError::Refused(refusal) => refusal.into(),
+            KeepError::TooLarge(message) => Self::new(StatusCode::PAYLOAD_TOO_LARGE, message),
+            KeepError::OtherBody => Self::new(
+                StatusCode::UNPROCESSABLE_ENTITY,
+                "another body has been stored under this key",
+            ),
+            KeepError::Outdated => {
+                Self::new(StatusCode::CONFLICT, "this sender has already sent later requests")
+            }
+            KeepError::Refused(refusal) => refusal.into(),
         }
     }
 }
@@ -131,7 +142,9 @@ impl Handler {
         let (index, context) = self.route(request)?;
         let (stream, declared) = (&shared.streams[index], request.body().size_hint().lower());
         let bulk = (SMALL_BYTES as u64 + 1..=shared.max_body as u64).contains(&declared);
-        if bulk && !stream.log.quota().has_room(Class::Bulk, 0) {
+        let retry = retry_header::read(request.headers(), stream, &grant)?;
+        // A repeat needs no room, so a full journal must not refuse it unread.
+        if bulk && retry.is_none() && !stream.log.quota().has_room(Class::Bulk, 0) {
             return Err(Refusal::Full.into());
         }
         let (headers, in_url) =
@@ -139,12 +152,13 @@ impl Handler {
         let body = shared.receiver.receive(&headers, request.body_mut(), in_url, slot).await?;
         slot.stop_waiting();
         let compression = Compression::of(&headers, &body.bytes)?;
-        let origin = Origin { sender: peer.address.clone(), grant, now_ms: now_ms(), context };
+        let origin =
+            Origin { sender: peer.address.clone(), grant, now_ms: now_ms(), context, replay: None };
         let receipt = match compression.decode(&body.bytes, SMALL_BYTES.min(shared.max_body))? {
             None if in_url => {
                 return Err(Failure::new(StatusCode::PAYLOAD_TOO_LARGE, "a form may have 64 KiB"));
             }
-            None => Box::pin(self.keep_bulk(index, body, compression, origin)).await?,
+            None => Box::pin(self.keep_bulk(index, body, compression, origin, retry)).await?,
             Some(mut plain) => {
                 if let Some(query) = request.uri().query().filter(|_| in_url) {
                     plain = [query.as_bytes(), b"&", &plain].concat().into();
@@ -152,11 +166,35 @@ impl Handler {
                 let read = |batch: &mut Batch| {
                     stream.read(&plain, &origin, &mut self.scratch.borrow_mut(), batch, usize::MAX)
                 };
-                self.committers[stream.root_index].commit(read).await?
+                match retry {
+                    None => self.committers[stream.root_index].commit(read).await?,
+                    Some(id) => Box::pin(self.keep_once(index, &plain, &origin, id)).await?,
+                }
             }
         };
         let full = headers.get("prefer").is_some_and(|value| value == "return=representation");
         Ok(self.acknowledge(stream, &receipt, full))
+    }
+
+    /// Keeps a small body that its sender may repeat.
+    async fn keep_once(
+        &self,
+        index: usize,
+        body: &[u8],
+        origin: &Origin,
+        id: RetryId,
+    ) -> Result<Receipt, Failure> {
+        let (shared, stream) = (self.shared.clone(), &self.shared.streams[index]);
+        let turn = shared.retries.turn(id, &stream.log).await?;
+        let batch = stream.prepare(body, origin, Some(turn), shared.max_body)?;
+        let may_block = batch.may_block();
+        let append = move || batch.append(&shared.streams[index], Class::Meter);
+        let (receipt, written) = match may_block {
+            true => tokio::task::spawn_blocking(append).await.expect("appending does not panic")?,
+            false => append()?,
+        };
+        self.committers[stream.root_index].settle(written).await?;
+        Ok(receipt)
     }
 
     async fn keep_bulk(
@@ -165,6 +203,7 @@ impl Handler {
         body: Body,
         compression: Compression,
         origin: Origin,
+        retry: Option<RetryId>,
     ) -> Result<Receipt, Failure> {
         let shared = &self.shared;
         // Text seldom compresses by more than 32 to 1. A body that does is decoded a second time,
@@ -173,6 +212,10 @@ impl Handler {
         let body = Arc::new(body);
         for room in [likely.min(shared.max_body), shared.max_body] {
             let permit = shared.parsing.clone().acquire_many_owned(room as u32).await;
+            let turn: Option<RetryTurn> = match retry {
+                Some(id) => Some(shared.retries.turn(id, &shared.streams[index].log).await?),
+                None => None,
+            };
             let (moved, body, origin) = (shared.clone(), body.clone(), origin.clone());
             let kept = tokio::task::spawn_blocking(move || {
                 let _permit = permit;
@@ -180,12 +223,16 @@ impl Handler {
                 compression
                     .decode(&body.bytes, room)?
                     .map(|plain| {
-                        stream.append_bulk(&plain, &origin, moved.max_body).map_err(Failure::from)
+                        Ok::<_, Failure>(
+                            stream
+                                .prepare(&plain, &origin, turn, moved.max_body)?
+                                .append(stream, Class::Bulk)?,
+                        )
                     })
                     .transpose()
             });
-            if let Some((receipt, position)) = kept.await.expect("parsing does not panic")? {
-                self.committers[shared.streams[index].root_index].settle(position).await;
+            if let Some((receipt, written)) = kept.await.expect("parsing does not panic")? {
+                self.committers[shared.streams[index].root_index].settle(written).await?;
                 return Ok(receipt);
             }
         }
@@ -196,9 +243,13 @@ impl Handler {
     fn acknowledge(&self, stream: &Stream, receipt: &Receipt, full: bool) -> Reply {
         let reasons =
             || Reason::ALL.iter().zip(&receipt.by_reason).filter(|(_, count)| **count > 0);
-        reasons().for_each(|(&reason, &count)| self.counters().count_rejects(reason, count));
-        receipt.sample.iter().for_each(|reject| self.counters().remember(reject));
-        self.counters().count_filtered(receipt.filtered);
+        if receipt.repeated {
+            self.counters().count_repeat();
+        } else {
+            reasons().for_each(|(&reason, &count)| self.counters().count_rejects(reason, count));
+            receipt.sample.iter().for_each(|reject| self.counters().remember(reject));
+            self.counters().count_filtered(receipt.filtered);
+        }
         let status =
             StatusCode::from_u16(if full { 200 } else { stream.route.status }).expect("checked");
         if !full && (receipt.errors.is_empty() || status == StatusCode::NO_CONTENT) {

@@ -7,6 +7,7 @@ mod body;
 mod connection;
 mod counters;
 mod handler;
+mod retry_header;
 mod server;
 mod socket;
 mod table;

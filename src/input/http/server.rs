@@ -19,7 +19,7 @@ use super::counters::Counters;
 use super::handler::{Handler, Peer, SharedState};
 use super::thread::{HttpLimits, HttpThread};
 use crate::http::ListenerPolicy;
-use crate::intake::Stream;
+use crate::intake::{Retries, Stream};
 use crate::sys::watchdog;
 
 /// At a stop, how long an idle connection stays open for a request that is already on its way.
@@ -39,11 +39,13 @@ impl HttpInput {
     pub fn start(
         sockets: Vec<(std::net::TcpListener, ListenerPolicy)>,
         streams: Arc<[Stream]>,
+        retries: Arc<Retries>,
         limits: HttpLimits,
     ) -> io::Result<Self> {
         let counters: Arc<[Counters]> = (0..limits.threads).map(|_| Counters::default()).collect();
         let shared = Arc::new(SharedState {
             streams,
+            retries,
             max_body: limits.max_body,
             wait_for_sync: limits.wait_for_sync,
             receiver: BodyReceiver::new(limits.max_body),

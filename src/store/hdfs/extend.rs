@@ -19,9 +19,11 @@ use hdfs_native::WriteOptions;
 use hdfs_native::file::{FileReader, FileWriter};
 use tokio::sync::SemaphorePermit;
 use uuid::Uuid;
+use xxhash_rust::xxh3::xxh3_128;
 
 use super::session::Session;
 use super::tail::Tail;
+use crate::layout::MAX_NAME_BYTES;
 use crate::store::reconcile::reconcile;
 use crate::store::{Extension, Scope, StoreError, StoreResult};
 use crate::sys::clock::now_ms;
@@ -142,6 +144,9 @@ impl HdfsFile<'_> {
     /// The directory, and how the path of each hidden file for this target begins.
     fn temporaries(&self) -> (&str, String) {
         let (dir, name) = self.path.rsplit_once('/').expect("an absolute path");
+        // The hidden name must stay within the limit too, so a long name is replaced by its hash.
+        let fits = name.len() + ".~".len() + uuid::fmt::Simple::LENGTH <= MAX_NAME_BYTES;
+        let name = if fits { name.into() } else { format!("{:032x}", xxh3_128(name.as_bytes())) };
         (if dir.is_empty() { "/" } else { dir }, format!("{dir}/.{name}~"))
     }
 

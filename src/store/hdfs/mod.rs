@@ -9,4 +9,5 @@ mod tail;
 mod tasks;
 
 pub use self::settings::HdfsSettings;
+pub use self::tail::TAILS_DIR;
 pub use self::tasks::Hdfs;

@@ -12,6 +12,8 @@ use xxhash_rust::xxh3::xxh3_128;
 use crate::store::{Scope, StoreError, StoreResult};
 use crate::sys::disk::{self, Disk, Modes, OsDisk};
 
+pub const TAILS_DIR: &str = "tails";
+
 pub struct Tails(PathBuf);
 
 impl Tails {

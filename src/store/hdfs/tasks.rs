@@ -14,7 +14,7 @@ use super::budget::SharedLimits;
 use super::extend;
 use super::session::Session;
 use super::settings::HdfsSettings;
-use super::tail::Tails;
+use super::tail::{TAILS_DIR, Tails};
 use crate::store::{Archive, Capacity, Outcome, Scope, Store, StoreError, StoreResult, Task, Work};
 use crate::sys::disk::Modes;
 
@@ -51,7 +51,7 @@ impl Hdfs {
             modes,
             budget: Arc::new(SharedLimits::new(settings.max_operations_per_second)),
             settings,
-            tails: Tails::new(scratch.join("tails")),
+            tails: Tails::new(scratch.join(TAILS_DIR)),
             session: Mutex::new(None),
         }
     }
@@ -148,6 +148,36 @@ impl Store for Hdfs {
         })
     }
 
+    fn list(&self, dir: &str) -> StoreResult<Vec<String>> {
+        self.wait_for(dir, 1, async |session: Arc<Session>, dir: String| {
+            let (listing, mut names) = (session.client.list_status_iter(&dir, false), Vec::new());
+            while let Some(Some(status)) =
+                session.optional("list", async { listing.next().await.transpose() }).await?
+            {
+                // Listing a file gives the file itself.
+                let name = status
+                    .path
+                    .strip_prefix(dir.trim_end_matches('/'))
+                    .and_then(|rest| rest.strip_prefix('/'));
+                names.extend(name.map(String::from));
+            }
+            Ok(names)
+        })
+    }
+
+    fn rename(&self, from: &str, to: &str) -> StoreResult<()> {
+        let to = format!("{}/{to}", self.root);
+        self.wait_for(from, 1, |session, from| async move {
+            session.call("rename", session.client.rename(&from, &to, false)).await
+        })
+    }
+
+    fn remove(&self, path: &str) -> StoreResult<()> {
+        self.wait_for(path, 1, async |session: Arc<Session>, path: String| {
+            session.call("delete", session.client.delete(&path, false)).await.map(drop)
+        })
+    }
+
     fn capacity(&self) -> Capacity {
         let by_descriptors = crate::sys::descriptors::for_stores() / DESCRIPTORS_PER_FILE;
         // Under a rate limit, at most two seconds of work is queued, so that no task looks stuck.
@@ -166,23 +196,6 @@ impl Store for Hdfs {
 }
 
 impl Archive for Hdfs {
-    fn list(&self, dir: &str) -> StoreResult<Vec<String>> {
-        self.wait_for(dir, 1, async |session: Arc<Session>, dir: String| {
-            let (listing, mut names) = (session.client.list_status_iter(&dir, false), Vec::new());
-            while let Some(Some(status)) =
-                session.optional("list", async { listing.next().await.transpose() }).await?
-            {
-                // Listing a file gives the file itself.
-                let name = status
-                    .path
-                    .strip_prefix(dir.trim_end_matches('/'))
-                    .and_then(|rest| rest.strip_prefix('/'));
-                names.extend(name.map(String::from));
-            }
-            Ok(names)
-        })
-    }
-
     fn read(&self, path: &str, offset: u64, len: usize) -> StoreResult<Bytes> {
         let once = move |session: Arc<Session>, path: String| async move {
             let Some(file) = session.open(&path).await? else { return Ok(Bytes::new()) };
@@ -192,11 +205,5 @@ impl Archive for Hdfs {
         // A read fails if the file is replaced meanwhile, because the old blocks are gone. The new
         // file has the same bytes, so the read is tried once more.
         self.wait_for(path, 1, once).or_else(|_| self.wait_for(path, 1, once))
-    }
-
-    fn remove(&self, path: &str) -> StoreResult<()> {
-        self.wait_for(path, 1, async |session: Arc<Session>, path: String| {
-            session.call("delete", session.client.delete(&path, false)).await.map(drop)
-        })
     }
 }
