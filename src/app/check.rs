@@ -82,7 +82,7 @@ fn store(config: &Config, root: &Root) -> Finding {
         Sibling::new(
             &Checkpoint { destination, extra, ..Checkpoint::default() },
             Mark::default(),
-            false,
+            Some(0),
         )
     };
     let siblings: Vec<_> = checkpoints.iter().map(finished).collect();

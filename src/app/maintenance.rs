@@ -10,7 +10,7 @@ use super::process::runtime;
 use super::startup::{OpenLogs, owner, streams};
 use crate::access::KnownSources;
 use crate::config::Config;
-use crate::delivery::{self, FlushError, Remedy, RoundLimits, Stuck};
+use crate::delivery::{self, FlushError, Remedy, RoundLimits, RoundRunner, Stuck};
 use crate::input::replay::{self, Replayed};
 use crate::journal::{self, Recovered};
 use crate::layout::Root;
@@ -63,28 +63,46 @@ pub fn adopt(config: &Config, adopted: impl Fn(&Root, bool)) -> Result<()> {
     let mut open = OpenLogs::open(config, &config.roots())?;
     for root in config.roots() {
         let (store, destination) = (config.open_store(&root), config.destination(&root));
-        // If the root has had another address, the log of that address has the history that counts.
-        let is_named = |log: &Recovered| {
+        let is_for_root = |log: &Recovered| {
             let named = &log.checkpoint.destination;
-            named.instance == destination.instance
-                && owner(config, open.journal.id, named, &[]).recognises(&*store)
+            *named == destination
+                || (named.instance == destination.instance
+                    && !config.roots().iter().any(|root| config.destination(root) == *named)
+                    && owner(config, open.journal.id, named, &[])
+                        .recognises(&*store, &log.checkpoint))
         };
-        let own = || open.logs.iter().position(|log| log.checkpoint.destination == destination);
-        let place = open.logs.iter().position(is_named).or_else(own);
-        let place =
-            place.with_context(|| format!("root {root}: the config has this root twice"))?;
-        adopted(&root, adopt_for(&mut open, place, &root).with_context(|| format!("root {root}"))?);
+        let (mut logs, others): (Vec<_>, _) =
+            std::mem::take(&mut open.logs).into_iter().partition(is_for_root);
+        open.logs = others;
+        // If the root has had other addresses, each has a log. One with open files must write first.
+        logs.sort_by_key(|log| {
+            (log.checkpoint.has_open_files(), log.checkpoint.extra.lineage.has_claimed())
+        });
+        let taker =
+            logs.pop().with_context(|| format!("root {root}: the config has this root twice"))?;
+        let adopt = || {
+            for log in logs.into_iter().filter(Recovered::is_pending) {
+                runner_at(&open, log, &root)?.note_shared_lines()?;
+            }
+            adopt_for(&open, taker, &root)
+        };
+        adopted(&root, adopt().with_context(|| format!("root {root}"))?);
     }
     Ok(())
 }
 
-/// Gives `root` to one of the logs, and sends that log's lines there.
-fn adopt_for(open: &mut OpenLogs, place: usize, root: &Root) -> Result<bool> {
-    let mut log = open.logs.remove(place);
-    let (address, scratch) = (root.to_string(), log.log.files().dir.clone());
+/// Begins a run of `log` that writes to `root`.
+fn runner_at(open: &OpenLogs, mut log: Recovered, root: &Root) -> Result<RoundRunner> {
+    let address = root.to_string();
     log.checkpoint.extra.redirected_to =
         (log.checkpoint.destination.root != address).then_some(address);
-    let after_a_copy = open.runner(log, Vec::new(), RoundLimits::default())?.0.adopt()?;
+    Ok(open.runner(log, Vec::new(), RoundLimits::default())?.0)
+}
+
+/// Gives `root` to one of the logs, and sends that log's lines there.
+fn adopt_for(open: &OpenLogs, log: Recovered, root: &Root) -> Result<bool> {
+    let scratch = log.log.files().dir.clone();
+    let after_a_copy = runner_at(open, log, root)?.adopt()?;
     if after_a_copy {
         store::clear_scratch(&scratch)?;
     }
@@ -111,12 +129,14 @@ pub fn redirect(config: &Config, from: &Root) -> Result<()> {
         "{to} has lines pending too; run `metergate journal drain` first"
     );
     let store = config.open_store(to);
-    if !owner(config, open.journal.id, moved, &[]).recognises(&*store) {
+    if !owner(config, open.journal.id, moved, &[]).recognises(&*store, &open.logs[place].checkpoint)
+    {
         open.owner(&current.destination)
             .check(&*store, current)
             .with_context(|| format!("root {to}"))?;
     }
-    adopt_for(&mut open, place, to).map(drop).with_context(|| format!("root {to}"))
+    let log = open.logs.remove(place);
+    adopt_for(&open, log, to).map(drop).with_context(|| format!("root {to}"))
 }
 
 /// Writes a stuck file's lines to `out`, and gives their number. A gateway may be running.

@@ -62,7 +62,7 @@ impl<'a> OpenLogs<'a> {
             journal.recover_logs(&wanted).map_err(|error| journal_error(config, error))?;
         logs[wanted.len()..].sort_by_cached_key(Recovered::pending_since_ms);
         let sibling = |(place, log): (usize, &Recovered)| {
-            Sibling::new(&log.checkpoint, log.log.end(), place < wanted.len())
+            Sibling::new(&log.checkpoint, log.log.end(), place.checked_sub(wanted.len()))
         };
         let siblings = logs.iter().enumerate().map(sibling).collect();
         Ok(Self { config, journal, shards: Shards::start(config.shards), logs, siblings })
@@ -140,16 +140,23 @@ impl<'a> OpenLogs<'a> {
         logs.sort_by_key(|(_, sibling, _)| sibling.takes_frames);
         while let Some((root, sibling, recovered)) = logs.pop() {
             let root_error = |message| StartError::Root(root.to_string(), message);
+            let is_same_root =
+                |other: &Sibling| other.root_id().is_some_and(|id| Some(id) == sibling.root_id());
             let older = logs
                 .iter()
                 .filter(|(other, sibling, _)| !sibling.takes_frames && other.may_overlap(&root));
             let older: Vec<_> = older.map(|(_, sibling, _)| sibling.clone()).collect();
-            let same_instance =
-                |other: &&Arc<Sibling>| other.destination.instance == sibling.destination.instance;
-            if let Some(other) = older
-                .iter()
-                .find(same_instance)
-                .filter(|_| sibling.takes_frames && recovered.checkpoint.has_open_files())
+            // New lines would follow this log's pending ones, with the other log's between them.
+            let comes_between = |(other_root, other, log): &&(Root, Arc<Sibling>, Recovered)| {
+                !other.takes_frames
+                    && other.destination.instance == sibling.destination.instance
+                    && (other_root.may_overlap(&root) || is_same_root(other))
+                    && (recovered.checkpoint.has_open_files()
+                        || recovered.pending_since_ms() < log.pending_since_ms())
+            };
+            if sibling.takes_frames
+                && recovered.is_pending()
+                && let Some((_, other, _)) = logs.iter().find(comes_between)
             {
                 let other = &other.destination;
                 return Err(root_error(format!(
@@ -199,6 +206,8 @@ pub fn owner(
 ) -> Owner {
     let dir = Root::local(&config.journal_dir).path().into();
     let mut owner = Owner::new(Marker::new(journal, dir, destination.clone()));
+    let own = logs.iter().find(|log| log.destination == *destination);
+    owner.rank = own.map_or(usize::MAX, |log| log.rank);
     owner.siblings = logs.iter().filter(|log| log.destination != *destination).cloned().collect();
     let routes = config.routes().unwrap_or_default();
     let own = routes.iter().filter(|route| config.destination(&route.root) == *destination);

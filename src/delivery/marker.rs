@@ -8,6 +8,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
+use xxhash_rust::xxh3::xxh3_64;
 
 use crate::journal::Destination;
 use crate::journal::lineage::{Baton, Run};
@@ -28,12 +29,20 @@ pub struct Marker {
     /// The owner's recent runs. It is empty until there is a baton.
     #[serde(default)]
     pub runs: Vec<Run>,
+    /// It stays the same when the root gets another address.
+    #[serde(default)]
+    pub root_id: Option<u64>,
 }
 
 impl Marker {
     pub fn new(journal: Uuid, journal_dir: PathBuf, destination: Destination) -> Self {
         let host = rustix::system::uname().nodename().to_string_lossy().into();
-        Self { journal, host, journal_dir, destination, runs: Vec::new() }
+        Self { journal, host, journal_dir, destination, runs: Vec::new(), root_id: None }
+    }
+
+    /// A marker of format 1 has no id, so the address in it serves as one.
+    pub fn root_id(&self) -> u64 {
+        self.root_id.unwrap_or_else(|| xxh3_64(self.destination.root.as_bytes()))
     }
 
     pub fn whereabouts(&self) -> String {
@@ -100,12 +109,9 @@ impl OwnerFiles<'_> {
     }
 
     /// Renames the baton `from`, which fails if another gateway was quicker; or makes the first.
+    /// A rename to the same name makes durable what a failed attempt has left.
     pub fn pass_baton(&self, from: Option<&Baton>, to: &Baton) -> StoreResult<()> {
         match from {
-            // An attempt that failed has left this name, and perhaps not durably.
-            Some(from) if from == to => {
-                self.store.put(&self.baton_path(to), BATON_TEXT.into(), true)
-            }
             Some(from) => self.store.rename(&self.baton_path(from), &self.baton_path(to)),
             None => self.store.put(&self.baton_path(to), BATON_TEXT.into(), false),
         }

@@ -9,9 +9,11 @@ use super::marker::{Marker, OwnerFiles};
 use super::sibling::Sibling;
 use crate::journal::lineage::{Baton, SharedLines};
 use crate::journal::{self, Checkpoint};
+use crate::layout::Root;
 use crate::store::{Scope, Store, StoreError, StoreResult};
 
 const ADOPT: &str = "`metergate journal adopt`";
+const REDIRECT: &str = "`metergate journal redirect OLD_ROOT`";
 
 pub struct Owner {
     /// The marker that this log writes.
@@ -20,6 +22,8 @@ pub struct Owner {
     pub siblings: Vec<Arc<Sibling>>,
     /// Those of them that have older lines for a root which overlaps this one.
     pub predecessors: Vec<Arc<Sibling>>,
+    /// This log's own [`Sibling::rank`].
+    pub rank: usize,
     /// The directories that the templates begin with, which may be another gateway's root.
     pub fixed_dirs: Vec<String>,
     /// The baton as this run last saw it, once the run has claimed the root.
@@ -45,7 +49,7 @@ fn taken<T>(message: String) -> StoreResult<T> {
 impl Owner {
     pub fn new(marker: Marker) -> Self {
         let (siblings, predecessors, fixed_dirs, held) = Default::default();
-        Self { marker, siblings, predecessors, fixed_dirs, held }
+        Self { marker, siblings, predecessors, rank: usize::MAX, fixed_dirs, held }
     }
 
     fn files<'a>(&'a self, store: &'a dyn Store, dir: &'a str) -> OwnerFiles<'a> {
@@ -57,11 +61,19 @@ impl Owner {
     }
 
     /// Whether `store` is this log's root, under whatever address.
-    pub fn recognises(&self, store: &dyn Store) -> bool {
-        let marker = self.files(store, "").marker().ok().flatten();
-        marker.is_some_and(|found| {
-            found.journal == self.marker.journal && found.destination == self.marker.destination
+    pub fn recognises(&self, store: &dyn Store, checkpoint: &Checkpoint) -> bool {
+        self.own_marker(store).ok().flatten().is_some_and(|found| {
+            found.destination == self.marker.destination
+                || Some(found.root_id()) == checkpoint.extra.lineage.root_id
         })
+    }
+
+    /// The root's marker, if it is readable and names this journal.
+    pub(super) fn own_marker(&self, store: &dyn Store) -> StoreResult<Option<Marker>> {
+        match self.files(store, "").marker() {
+            Err(error) if error.scope == Scope::Owner => Ok(None),
+            found => Ok(found?.filter(|found| found.journal == self.marker.journal)),
+        }
     }
 
     /// Looks at the root, and changes nothing. An error says why the log may not write there.
@@ -70,12 +82,19 @@ impl Owner {
         self.check_overlaps(store)?;
         let Some(found) = files.marker()? else {
             // A log of format 1 has no lineage, but can have delivered only to a root with a marker.
-            if lineage.has_claimed() || checkpoint.at.position > 0 {
+            if lineage.has_claimed() || lineage.root_id.is_some() || checkpoint.at.position > 0 {
+                let remedy = match self.rank {
+                    usize::MAX => {
+                        format!("to start an empty one here, stop the gateway and run {ADOPT}")
+                    }
+                    _ => format!(
+                        "to send its lines to the config's root, stop the gateway and run {REDIRECT}"
+                    ),
+                };
                 return Err(StoreError::new(
                     Scope::Vanished,
                     format!(
-                        "the root has vanished: its owner marker is gone. Mount or put back the root; or, \
-                     to start an empty one here, stop the gateway and run {ADOPT}"
+                        "the root has vanished: its owner marker is gone. Mount or put back the root; or, {remedy}"
                     ),
                 ));
             }
@@ -115,16 +134,25 @@ impl Owner {
             }
         };
         // A copy that is up to date is refused too, where its original can be seen to be running.
-        let elsewhere =
-            || found.journal_dir.canonicalize().ok() != self.marker.journal_dir.canonicalize().ok();
-        if !self.has_claimed()
-            && found.host == self.marker.host
-            && elsewhere()
-            && journal::is_in_use(&found.journal_dir)
-        {
+        if !self.has_claimed() && self.is_running_elsewhere(&found) {
             return taken(a_copy(&found));
         }
-        match holder.filter(|holder| !holder.is_finished()) {
+        let is_older = |other: &&Arc<Sibling>| {
+            other.rank < self.rank
+                && other.destination.instance == self.marker.destination.instance
+                && other.root_id() == Some(found.root_id())
+                && !other.is_finished()
+        };
+        // A log with open files cannot give way, because no other may change those files.
+        if let Some(older) =
+            self.siblings.iter().find(is_older).filter(|_| !checkpoint.has_open_files())
+        {
+            return outage(waiting_for(older));
+        }
+        let gives_way = |holder: &Sibling| {
+            holder.rank > self.rank && baton.is_some_and(|baton| holder.can_give_up(&baton))
+        };
+        match holder.filter(|holder| !holder.is_finished() && !gives_way(holder)) {
             Some(holder) if holder.takes_frames => outage(format!(
                 "the same files are being written as {}; name them once in the config, and run \
                  `metergate journal drain` for what is pending",
@@ -133,6 +161,15 @@ impl Owner {
             Some(holder) => outage(waiting_for(holder)),
             None => Ok(Ownership::Ours(baton)),
         }
+    }
+
+    /// Whether a gateway on this machine is writing this very root with the journal that `found` names.
+    fn is_running_elsewhere(&self, found: &Marker) -> bool {
+        let roots = [found, &self.marker].map(|marker| marker.destination.root.parse::<Root>());
+        found.host == self.marker.host
+            && found.journal_dir.canonicalize().ok() != self.marker.journal_dir.canonicalize().ok()
+            && matches!(roots, [Ok(theirs), Ok(ours)] if theirs.may_overlap(&ours))
+            && journal::is_in_use(&found.journal_dir)
     }
 
     /// Looks for other writers whose roots lie inside or around this one.
@@ -170,7 +207,8 @@ impl Owner {
         let mut found = self.check(store, checkpoint)?;
         if found == Ownership::Nobody {
             // Of two that claim at once, the marker names one.
-            self.files(store, "").put_marker(&self.marker, false)?;
+            let root_id = Some(current_baton(checkpoint).run.into());
+            self.files(store, "").put_marker(&Marker { root_id, ..self.marker.clone() }, false)?;
             found = self.check(store, checkpoint)?;
         }
         let Ownership::Ours(baton) = found else {
@@ -191,16 +229,19 @@ impl Owner {
     ) -> StoreResult<()> {
         let (files, baton) = (self.files(store, ""), current_baton(checkpoint));
         let lineage = &mut checkpoint.extra.lineage;
+        let root_id =
+            Some(self.own_marker(store)?.map_or(baton.run.into(), |found| found.root_id()));
         files.pass_baton(from, &baton)?;
         // Only the winner of the rename gets here, so what it removes is no rival's baton.
         for other in files.batons()?.iter().filter(|other| from.is_some() && **other != baton) {
             files.remove_baton(other)?;
         }
         files.put_marker(
-            &Marker { runs: lineage.recent_runs().to_vec(), ..self.marker.clone() },
+            &Marker { runs: lineage.recent_runs().to_vec(), root_id, ..self.marker.clone() },
             true,
         )?;
         lineage.claimed();
+        lineage.root_id = root_id;
         self.held = Some(baton);
         Ok(())
     }
@@ -239,19 +280,20 @@ impl Owner {
         checkpoint: &Checkpoint,
     ) -> StoreResult<Option<SharedLines>> {
         let (files, lineage) = (self.files(store, ""), &checkpoint.extra.lineage);
-        let found = match files.marker() {
-            Err(error) if error.scope == Scope::Owner => None,
-            found => found?.filter(|found| found.journal == self.marker.journal),
-        };
+        let found = self.own_marker(store)?;
         let ours = |baton: &Baton| {
             lineage.holds(baton)
                 || lineage.is_past(baton)
                 || self.siblings.iter().any(|sibling| sibling.holds(baton))
         };
-        let foreign = files.batons()?.into_iter().find(|baton| !ours(baton));
-        Ok(found
-            .zip(foreign)
-            .map(|(found, baton)| lineage.shared_with(&found.runs, baton.delivered)))
+        let batons = files.batons()?;
+        let foreign = batons.iter().find(|baton| !ours(baton));
+        Ok(found.zip(foreign).map(|(found, baton)| {
+            // A backup that was restored over a newer root leaves the newer baton beside its own, and
+            // that baton then claims more than the files hold.
+            let is_true = batons.len() == 1 && found.runs.iter().any(|run| run.id == baton.run);
+            lineage.shared_with(&found.runs, if is_true { baton.delivered } else { 0 })
+        }))
     }
 
     /// Takes the files, whoever has them.
@@ -260,6 +302,13 @@ impl Owner {
         store: &dyn Store,
         checkpoint: &mut Checkpoint,
     ) -> StoreResult<()> {
+        let found = self.files(store, "").marker().ok().flatten();
+        if let Some(found) = found.filter(|found| self.is_running_elsewhere(found)) {
+            return taken(format!(
+                "a gateway is running with {}; stop it first",
+                found.whereabouts()
+            ));
+        }
         for dir in &self.fixed_dirs {
             let dir = format!("{dir}/");
             let inner = self.files(store, &dir);
@@ -297,8 +346,8 @@ fn a_copy(found: &Marker) -> String {
 
 fn waiting_for(other: &Sibling) -> String {
     format!(
-        "waiting for the older lines for {}, which may be for the same files; if that root is gone, \
-         see `metergate journal redirect`",
+        "waiting for the older lines for {}, which may be for the same files; `metergate status` says \
+         what holds them up",
         other.destination
     )
 }

@@ -12,6 +12,8 @@ pub struct Sibling {
     pub destination: Destination,
     /// Its root is in the config, so it may take more lines at any time.
     pub takes_frames: bool,
+    /// Of two logs for one root, that with the lower rank has the older lines, and writes first.
+    pub rank: usize,
     state: Mutex<SiblingState>,
 }
 
@@ -20,16 +22,22 @@ struct SiblingState {
     lineage: Lineage,
     log_is_read: bool,
     has_parked: bool,
+    has_open_files: bool,
+    /// The last run of `lineage` is that of this process.
+    has_begun: bool,
 }
 
 impl Sibling {
-    pub fn new(checkpoint: &Checkpoint, end: Mark, takes_frames: bool) -> Arc<Self> {
+    /// `rank` is `None` for a log that takes frames, which comes after all others.
+    pub fn new(checkpoint: &Checkpoint, end: Mark, rank: Option<usize>) -> Arc<Self> {
         let sibling = Self {
             destination: checkpoint.destination.clone(),
-            takes_frames,
+            takes_frames: rank.is_none(),
+            rank: rank.unwrap_or(usize::MAX),
             state: Mutex::default(),
         };
         sibling.update(checkpoint, end);
+        sibling.state.lock().has_begun = false;
         Arc::new(sibling)
     }
 
@@ -39,11 +47,24 @@ impl Sibling {
             lineage: checkpoint.extra.lineage.clone(),
             log_is_read: checkpoint.at.position >= end.position,
             has_parked: !checkpoint.parked.is_empty(),
+            has_open_files: checkpoint.has_open_files(),
+            has_begun: true,
         };
     }
 
     pub(super) fn holds(&self, baton: &Baton) -> bool {
         self.state.lock().lineage.holds(baton)
+    }
+
+    pub fn root_id(&self) -> Option<u64> {
+        self.state.lock().lineage.root_id
+    }
+
+    /// Whether `baton`, which it holds, is only left from an earlier run that finished its files.
+    pub(super) fn can_give_up(&self, baton: &Baton) -> bool {
+        let state = self.state.lock();
+        !state.has_open_files
+            && state.lineage.runs.last().is_some_and(|run| run.id != baton.run || !state.has_begun)
     }
 
     /// Whether it will write nothing more, apart from its parked files.

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::batch_builder::Scratch;
 use super::receipt::Receipt;
-use super::retries::{KeepError, RetryTurn, body_digest};
+use super::retries::{KeepError, RetryTurn};
 use super::stream::{Origin, Stream};
 use crate::format::Kind;
 use crate::journal::Class;
@@ -38,7 +38,8 @@ impl Stream {
     ) -> Result<OwnBatch, KeepError> {
         let (mut batch, now_ms) = (Batch::default(), origin.now_ms);
         let limit = MAX_GROWTH * max_body.max(MIN_MAX_BODY);
-        let turn = turn.map(|turn| (turn, body_digest(body, origin)));
+        let digest = turn.as_ref().map(|turn| turn.body_digest(body, origin));
+        let turn = turn.zip(digest);
         let earlier = turn.as_ref().map(|(turn, digest)| turn.earlier(*digest, &self.log, now_ms));
         if let Some((mut receipt, earlier)) = earlier.transpose()?.flatten() {
             // The journal does not keep the header of the first reply, as it can be long.

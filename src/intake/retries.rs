@@ -43,7 +43,8 @@ pub enum KeepError {
     /// Sending it again would not help.
     TooLarge(&'static str),
     /// Another body has been kept under the same identity.
-    OtherBody,
+    /// For a numbered request, it has the XXH3 of that body.
+    OtherBody(Option<u64>),
     /// The sender has already gone past this number.
     Outdated,
     Refused(Refusal),
@@ -126,17 +127,6 @@ impl Retries {
     }
 }
 
-/// What a request holds and says about itself, which a repeat must have too.
-pub fn body_digest(body: &[u8], origin: &Origin) -> [u8; 8] {
-    let mut digest = Xxh3Default::new();
-    digest.update(body);
-    for part in [&origin.context.source, &origin.context.precision] {
-        digest.update(b"\n");
-        digest.update(part.as_deref().unwrap_or("").as_bytes());
-    }
-    digest.digest().to_le_bytes()
-}
-
 fn seconds(now_ms: u64) -> u32 {
     u32::try_from(now_ms / 1000).unwrap_or(u32::MAX)
 }
@@ -148,6 +138,20 @@ fn position_name(sender: Uuid) -> String {
 impl RetryTurn {
     fn positions(&self) -> &Mutex<Positions> {
         &self.table.as_ref().expect("loaded before a turn").positions
+    }
+
+    /// What a repeat of the request must have too. A numbered request is known by its body alone, so
+    /// that its sender can tell which body the gateway has.
+    pub(super) fn body_digest(&self, body: &[u8], origin: &Origin) -> [u8; 8] {
+        let mut digest = Xxh3Default::new();
+        digest.update(body);
+        if let RetryId::Key(_) = self.id {
+            for part in [&origin.context.source, &origin.context.precision] {
+                digest.update(b"\n");
+                digest.update(part.as_deref().unwrap_or("").as_bytes());
+            }
+        }
+        digest.digest().to_le_bytes()
     }
 
     /// If this request has been kept before: its receipt, and the stretch of `log` that may hold it
@@ -167,7 +171,10 @@ impl RetryTurn {
             },
         };
         match kept {
-            Some(kept) if kept.body_digest != digest => Err(KeepError::OtherBody),
+            Some(kept) if kept.body_digest != digest => {
+                let numbered = matches!(self.id, RetryId::Sequence(..));
+                Err(KeepError::OtherBody(numbered.then(|| u64::from_le_bytes(kept.body_digest))))
+            }
             kept => Ok(kept.map(|kept| (Receipt::of_kept(kept), self.synced..log.end().position))),
         }
     }

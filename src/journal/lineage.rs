@@ -38,6 +38,9 @@ pub struct Lineage {
     pub passed_turn: u64,
     /// The checkpoint was lost, and this history with it.
     pub lost: bool,
+    /// The id in the marker of the root that this log is for, once the log has seen it.
+    #[serde(default)]
+    pub root_id: Option<u64>,
 }
 
 /// Lines that another copy of the log may have delivered.

@@ -81,7 +81,7 @@ impl World {
             link: StoreLink { store, writers },
             alternatives: Vec::new(),
             owner: Owner::new(Marker::new(Uuid::nil(), JOURNAL.into(), destination)),
-            sibling: Sibling::new(&recovered.checkpoint, recovered.log.end(), true),
+            sibling: Sibling::new(&recovered.checkpoint, recovered.log.end(), None),
             run_id: self.runs,
             limits: self.limits,
         };

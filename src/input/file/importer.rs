@@ -52,9 +52,9 @@ impl ImportOptions {
             .map(|path| SendState::open(path, channel, manner, self.dry_run))
             .transpose()?;
         if let (Some(state), Some(poster)) = (&mut state, &poster)
-            && let Some(sequence) = state.in_flight()
+            && let Some((sequence, digest)) = state.in_flight()
         {
-            state.finish(poster.was_stored(sequence)?)?;
+            state.finish(poster.was_stored(sequence, digest)?)?;
         }
         let mut summary = ImportSummary::default();
         let files = if self.files.is_empty() { vec!["-".into()] } else { self.files.clone() };
@@ -185,7 +185,8 @@ impl FileImport<'_> {
                 state.note(advance)?;
                 continue;
             }
-            let receipt = poster.post(&body, Some(state.begin(advance)?), &what, &input.bar)?;
+            let receipt =
+                poster.post(&body, Some(state.begin(advance, &body)?), &what, &input.bar)?;
             state.finish(true)?;
             self.take(receipt, lines_before, skipped);
             if self.context.header != resumed.sent.header && self.route.is_none() {

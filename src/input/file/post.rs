@@ -63,26 +63,30 @@ impl Poster {
         bar: &ProgressBar,
     ) -> Result<Acknowledgement> {
         self.failed = true;
-        let reply = self.exchange(body, sequence, what, bar)?.context(OUTDATED_STATE)?;
+        let reply = self.exchange(body, sequence, what, bar)?.ok().context(OUTDATED_STATE)?;
         self.failed = false;
         serde_json::from_str(&reply).context("the answer is not metergate's")
     }
 
     /// Finds out whether the piece `sequence` was stored, and makes sure that it cannot be stored
     /// later: it posts an empty body in its place, which the gateway refuses if it has the piece.
-    pub fn was_stored(&self, sequence: (Uuid, u64)) -> Result<bool> {
+    pub fn was_stored(&self, sequence: (Uuid, u64), digest: u64) -> Result<bool> {
         let what = "the piece that an earlier run was sending";
-        Ok(self.exchange(b"", Some(sequence), what, &ProgressBar::hidden())?.is_none())
+        let Err(refusal) = self.exchange(b"", Some(sequence), what, &ProgressBar::hidden())? else {
+            return Ok(false);
+        };
+        ensure!(refusal.contains(&format!("{digest:016x}")), OUTDATED_STATE);
+        Ok(true)
     }
 
-    /// Gives the reply; `None` if the gateway has another body under the same identity.
+    /// Gives the reply, which is an `Err` if the gateway has another body under the same identity.
     fn exchange(
         &self,
         body: &[u8],
         sequence: Option<(Uuid, u64)>,
         what: &str,
         bar: &ProgressBar,
-    ) -> Result<Option<String>> {
+    ) -> Result<Result<String, String>> {
         let identity = match sequence {
             Some((sender, number)) => (SEQUENCE_HEADER, format!("{sender}/{number}")),
             None => ("idempotency-key", Uuid::new_v4().to_string()),
@@ -90,8 +94,8 @@ impl Poster {
         let (began, mut failures) = (Instant::now(), 0);
         loop {
             let why = match self.attempt(body, &identity) {
-                Ok((200, reply)) => return Ok(Some(reply)),
-                Ok((422, _)) if sequence.is_some() => return Ok(None),
+                Ok((200, reply)) => return Ok(Ok(reply)),
+                Ok((422, reply)) if sequence.is_some() => return Ok(Err(reply)),
                 Ok((409, _)) if sequence.is_some() => bail!(OUTDATED_STATE),
                 Ok((status @ (408 | 429 | 500..), _)) => format!("it answers {status}"),
                 Ok((status, reply)) => bail!(

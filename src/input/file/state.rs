@@ -167,17 +167,18 @@ impl SendState {
             file: sent.clone(),
             takes_over: original.take(),
             read: (start, input.offset),
+            body_digest: 0,
             waiting,
         }
     }
 
-    /// The identity of a piece that an earlier run posted without learning the outcome.
-    pub fn in_flight(&self) -> Option<(Uuid, u64)> {
+    /// The identity and digest of a piece that an earlier run posted without learning the outcome.
+    pub fn in_flight(&self) -> Option<((Uuid, u64), u64)> {
         self.file.in_flight()
     }
 
-    pub fn begin(&mut self, advance: Advance) -> Result<(Uuid, u64)> {
-        self.file.begin(advance)
+    pub fn begin(&mut self, advance: Advance, body: &[u8]) -> Result<(Uuid, u64)> {
+        self.file.begin(Advance { body_digest: xxh3_64(body), ..advance })
     }
 
     pub fn finish(&mut self, stored: bool) -> Result<()> {

@@ -57,6 +57,9 @@ pub struct Advance {
     /// The stretch of text that was read, and what of that stretch waits now.
     pub read: (u64, u64),
     pub waiting: Vec<(u64, u64)>,
+    /// The XXH3 of the body that is posted for it.
+    #[serde(default)]
+    pub body_digest: u64,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -145,6 +148,7 @@ impl StateFile {
                 file: file.clone(),
                 takes_over: None,
                 read: (0, file.offset),
+                body_digest: 0,
                 waiting,
             }))?);
         }
@@ -164,7 +168,8 @@ impl StateFile {
             StateEvent::Stored(stored) => self.in_flight.take().filter(|_| stored),
             StateEvent::Noted(advance) => Some(advance),
         };
-        let Some(Advance { place, file, takes_over, read: (start, end), waiting: still }) = advance
+        let Some(Advance { place, file, takes_over, read: (start, end), waiting: still, .. }) =
+            advance
         else {
             return Ok(());
         };
@@ -200,9 +205,11 @@ impl StateFile {
         self.apply(event)
     }
 
-    /// The identity of the piece whose outcome is unknown, if there is one.
-    pub fn in_flight(&self) -> Option<(Uuid, u64)> {
-        self.in_flight.as_ref().map(|_| (self.header.sender, self.header.sequence))
+    /// The identity and digest of the piece whose outcome is unknown, if there is one.
+    pub fn in_flight(&self) -> Option<((Uuid, u64), u64)> {
+        self.in_flight
+            .as_ref()
+            .map(|piece| ((self.header.sender, self.header.sequence), piece.body_digest))
     }
 
     /// Notes a piece that is about to be posted, and gives its identity.

@@ -69,7 +69,11 @@ impl From<KeepError> for Failure {
     fn from(error: KeepError) -> Self {
         match error {
             KeepError::TooLarge(message) => Self::new(StatusCode::PAYLOAD_TOO_LARGE, message),
-            KeepError::OtherBody => Self::new(
+            KeepError::OtherBody(Some(digest)) => Self::new(
+                StatusCode::UNPROCESSABLE_ENTITY,
+                format!("this number has been stored with the body whose XXH3 is {digest:016x}"),
+            ),
+            KeepError::OtherBody(None) => Self::new(
                 StatusCode::UNPROCESSABLE_ENTITY,
                 "another body has been stored under this key",
             ),

@@ -24,6 +24,7 @@ use xxhash_rust::xxh3::xxh3_128;
 use super::session::Session;
 use super::tail::Tail;
 use crate::layout::MAX_NAME_BYTES;
+use crate::layout::reserved::OWNERS_DIR;
 use crate::store::reconcile::reconcile;
 use crate::store::{Extension, Scope, StoreError, StoreResult};
 use crate::sys::clock::now_ms;
@@ -144,6 +145,9 @@ impl HdfsFile<'_> {
     /// The directory, and how the path of each hidden file for this target begins.
     fn temporaries(&self) -> (&str, String) {
         let (dir, name) = self.path.rsplit_once('/').expect("an absolute path");
+        // Each run's baton has another name, so they share one hidden name, which the next run clears.
+        let baton = name.split_once('~').filter(|_| dir.rsplit('/').next() == Some(OWNERS_DIR));
+        let name = baton.map_or(name, |(stem, _)| stem);
         // The hidden name must stay within the limit too, so a long name is replaced by its hash.
         let fits = name.len() + ".~".len() + uuid::fmt::Simple::LENGTH <= MAX_NAME_BYTES;
         let name = if fits { name.into() } else { format!("{:032x}", xxh3_128(name.as_bytes())) };

@@ -166,6 +166,10 @@ impl Store for Hdfs {
     }
 
     fn rename(&self, from: &str, to: &str) -> StoreResult<()> {
+        // The NameNode refuses this, and has already made the name durable.
+        if from == to {
+            return Ok(());
+        }
         let to = format!("{}/{to}", self.root);
         self.wait_for(from, 1, |session, from| async move {
             session.call("rename", session.client.rename(&from, &to, false)).await

@@ -5,13 +5,16 @@
 //! - No file is written before the baton has been moved to a saved turn.
 //! - A write counts only if it was begun after the last failed sync and followed by a good one.
 
+mod operator;
+
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 use std::{io, mem};
 
-use tracing::{error, info, warn};
+use tracing::{error, info};
 
+pub use self::operator::Remedy;
 use super::checkpointer::{Checkpointer, journal_error};
 use super::file_state::FileState;
 use super::known_lengths::KnownLengths;
@@ -34,9 +37,6 @@ const RETRY_PARKED_EVERY: Duration = Duration::from_secs(1);
 /// this factor. That finds an outage early, and costs a few probes for any number of failures.
 const PROBE_GROWTH: usize = 4;
 
-/// How long a remedy waits for a write to its file, which on HDFS ends by its deadline.
-const REMEDY_PATIENCE: Duration = Duration::from_secs(90);
-
 /// A store, with the writers that run its tasks.
 pub struct StoreLink {
     pub store: Arc<dyn Store>,
@@ -52,13 +52,6 @@ pub struct RunnerParts {
     pub sibling: Arc<Sibling>,
     pub run_id: u32,
     pub limits: RoundLimits,
-}
-
-/// What an operator wants done with a stuck file's lines.
-pub enum Remedy {
-    /// With `Some`, only if there are exactly so many.
-    Drop(Option<u64>),
-    Redirect(Arc<str>),
 }
 
 pub struct RoundRunner {
@@ -169,6 +162,13 @@ impl RoundRunner {
         if !self.owner.has_claimed() {
             self.find_root();
         }
+        // A log that has to wait must know its root too, because the root may move again meanwhile.
+        if self.checkpointer.get().extra.lineage.root_id.is_none()
+            && let Some(found) = self.owner.own_marker(&*self.store).map_err(widen)?
+        {
+            self.checkpointer.change().extra.lineage.root_id = Some(found.root_id());
+            self.save()?;
+        }
         let checkpoint = self.checkpointer.change_quietly();
         if self.owner.claim(&*self.store, checkpoint).map_err(widen)? {
             self.checkpointer.change();
@@ -184,8 +184,10 @@ impl RoundRunner {
 
     /// Switches to another address if the root's marker is there. No task has been started yet.
     fn find_root(&mut self) {
-        if let Some(place) =
-            self.alternatives.iter().position(|link| self.owner.recognises(&*link.store))
+        if let Some(place) = self
+            .alternatives
+            .iter()
+            .position(|link| self.owner.recognises(&*link.store, self.checkpointer.get()))
         {
             let StoreLink { store, writers } = mem::take(&mut self.alternatives).swap_remove(place);
             info!(
@@ -197,27 +199,6 @@ impl RoundRunner {
         }
     }
 
-    /// Takes the root from whoever has it. Lines that another copy of this journal has delivered
-    /// will not be delivered again; says whether there may be any.
-    pub fn adopt(&mut self) -> StoreResult<bool> {
-        let found = self.owner.shared_lines(&*self.store, self.checkpointer.get())?;
-        if let Some(found) = found {
-            let shared = &mut self.checkpointer.change().extra.shared;
-            (shared.delivered, shared.end) =
-                (shared.delivered.max(found.delivered), shared.end.max(found.end));
-            let checkpoint = self.checkpointer.get();
-            if checkpoint.at.position <= found.delivered {
-                for (path, file) in checkpoint.parked.clone() {
-                    file.pieces.iter().for_each(|piece| self.totals.stored += piece.lines);
-                    self.parked.discard(&path, &mut self.checkpointer);
-                }
-            }
-            self.save()?;
-        }
-        self.owner.adopt(&*self.store, self.checkpointer.change())?;
-        self.save().map(|()| found.is_some())
-    }
-
     /// Saves the next turn with whatever else has changed. The baton follows before any write.
     fn save_turn(&mut self) -> StoreResult<()> {
         self.checkpointer.change().extra.lineage.turn += 1;
@@ -226,50 +207,6 @@ impl RoundRunner {
 
     fn pass_baton(&mut self) -> StoreResult<()> {
         self.owner.begin_turn(&*self.store, self.checkpointer.change_quietly()).map_err(widen)
-    }
-
-    /// Drops or redirects the parked lines of `path`, and gives their number.
-    pub fn remedy(&mut self, path: &str, remedy: Remedy) -> Result<u64, String> {
-        let to = if let Remedy::Redirect(to) = &remedy { to } else { path };
-        let (began, busy) =
-            (self.window.now(), |window: &Window| window.holds(path) || window.holds(to));
-        while busy(&self.window) && self.window.now() - began < REMEDY_PATIENCE {
-            self.collect(Duration::from_secs(1));
-        }
-        if busy(&self.window) {
-            return Err(
-                "a write to it has not returned; stop the gateway, and run this again".into()
-            );
-        }
-        self.settle_parked().map_err(|error| error.message)?;
-        let lines = self.checkpointer.get().parked.get(path).ok_or("it is not stuck now")?.lines();
-        match remedy {
-            Remedy::Drop(Some(expected)) if expected != lines => {
-                return Err(format!(
-                    "it has {lines} lines waiting now, not {expected}; nothing was dropped"
-                ));
-            }
-            Remedy::Drop(_) => {
-                warn!(lines, "dropping {lines} lines for {path}, as an operator asked");
-                self.parked.discard(path, &mut self.checkpointer);
-                self.totals.lost += lines;
-                self.totals.dropped += lines;
-            }
-            // An open round may have a recorded length for the new path.
-            Remedy::Redirect(_)
-                if self.round.is_some() || self.checkpointer.get().plan.is_some() =>
-            {
-                return Err("a round is unfinished; try again once the store is up".into());
-            }
-            Remedy::Redirect(to) => {
-                self.known_lengths.forget(&to);
-                let redirected = self.parked.redirect(path, to, &mut self.checkpointer);
-                redirected
-                    .inspect_err(|_| self.checkpointer.tidy_after_save())
-                    .map_err(|error| error.to_string())?;
-            }
-        }
-        self.save().map(|()| lines).map_err(|error| error.message)
     }
 
     /// Delivers one round, or goes on with the one that failed. Says whether more is waiting.
