@@ -30,6 +30,9 @@ pub struct SendCommand {
     /// Give up on a gateway that has been down or full for this long
     #[arg(long, default_value = "1h", value_name = "DURATION", value_parser = setting::parse_duration)]
     patience: Duration,
+    /// The sheet of an xlsx workbook [default: the only one with cells]
+    #[arg(long, value_name = "NAME")]
+    sheet: Option<String>,
     #[command(flatten)]
     credentials: Credentials,
     #[command(flatten)]
@@ -38,17 +41,27 @@ pub struct SendCommand {
 
 impl SendCommand {
     pub fn run(self) -> Result<()> {
-        let Self { files, url, state, dry_run, config, patience, credentials, mapping } = self;
-        let summary =
-            ImportOptions { files, url, state, dry_run, config, patience, credentials, mapping }
-                .run()?;
+        let Self { files, url, state, dry_run, config, patience, sheet, credentials, mapping } =
+            self;
+        let summary = ImportOptions {
+            files,
+            url,
+            state,
+            dry_run,
+            config,
+            patience,
+            sheet,
+            credentials,
+            mapping,
+        }
+        .run()?;
         let (verb, rejected) = (if dry_run { "would send" } else { "sent" }, summary.rejected());
         println!(
             "{verb} {} frames; {rejected} lines rejected, {} left out as headers or by filters",
             summary.frames, summary.filtered
         );
         print_counts("Rejects by reason", summary.rejects, true)?;
-        summary.examples.iter().for_each(|note| eprintln!("{note}"));
+        summary.examples.iter().chain(&summary.hints).for_each(|note| eprintln!("{note}"));
         if summary.waiting > 0 && !dry_run {
             eprintln!(
                 "{} rejected lines wait for the next run, which reads them again under its flags",

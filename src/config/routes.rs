@@ -3,6 +3,7 @@
 use super::settings::{Config, ConfigError};
 use crate::format::{Format, Kind, Records, StreamSettings};
 use crate::frame::Reason;
+use crate::frame::time::Zone;
 use crate::layout::{Root, Shape, Template};
 
 /// A stream's `path` ends with this if the URL carries the source's id.
@@ -23,7 +24,8 @@ pub struct Route {
 
 impl Route {
     pub fn new(config: &Config, settings: &StreamSettings) -> Result<Self, String> {
-        let format = Format::new(settings, config.rules())?;
+        let mut format = Format::new(settings, config.rules())?;
+        format.set_root_zone(Some(config.zone_of(settings.root.as_ref())));
         let path = settings.path.clone().unwrap_or(format!("/{}", settings.name));
         let (path, source_in_path) =
             path.strip_suffix(SOURCE_IN_PATH).map_or((&*path, false), |path| (path, true));
@@ -63,14 +65,11 @@ impl Route {
         }
     }
 
-    /// Gives back `records` if a file can be made for each.
+    /// Checks that a file can be made for each of `records`, and that it is no other series' file.
     #[inline]
-    pub fn check_names<'a>(&self, records: &'a Records) -> Result<&'a Records, Reason> {
-        records
-            .iter()
-            .all(|record| self.template.fits(record.source))
-            .then_some(records)
-            .ok_or(Reason::LongName)
+    pub fn check_names(&self, records: &Records) -> Result<(), Reason> {
+        let fits = records.iter().all(|record| self.template.fits(record.source));
+        if fits { self.format.check_series(records) } else { Err(Reason::LongName) }
     }
 
     fn conflict(&self, other: &Self) -> Option<&'static str> {
@@ -134,6 +133,17 @@ impl Config {
             }
         }
         roots
+    }
+
+    /// The zone in which a root's times without an offset are: that of its first stream.
+    fn zone_of(&self, root: Option<&Root>) -> Zone {
+        let root = root.filter(|root| **root != self.root);
+        let first = self
+            .stream
+            .iter()
+            .map(|stream| stream.get_ref())
+            .find(|stream| root.is_some() && stream.root.as_ref() == root);
+        first.and_then(|stream| stream.timezone).unwrap_or(self.timezone)
     }
 
     fn line_of(&self, offset: usize) -> usize {

@@ -1,12 +1,18 @@
 //! InfluxDB's line protocol: `measurement,tag=a field=1.5,other=2i 1367012212000000000`.
 //!
-//! Each field is a frame of `<id>.<measurement>[.<other tags' values>][.<field>]`, so that the
+//! Each number is a frame of `<id>.<measurement>[.<other tags' values>][.<field>]`, so that the
 //! series of a device stay apart. A field called `value` adds nothing to the name.
 
+use std::borrow::Cow;
 use std::cell::RefCell;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::mapping::Mapping;
-use super::{Context, Records};
+use super::records::Records;
+use crate::frame::context::Context;
 use crate::frame::time::{Clock, Stamp};
 use crate::frame::value::Value;
 use crate::frame::{Frame, Reason, id, text};
@@ -43,7 +49,7 @@ fn field<'a>(text: &mut &'a [u8]) -> Result<(&'a [u8], &'a [u8], bool), Reason> 
     let start = *text;
     if let [b'"', rest @ ..] = start {
         *text = rest;
-        until(text, *b"\"\"");
+        until(text, *b"\"\"").1.ok_or(Reason::LineProtocol)?;
     }
     let quoted = start.len() - text.len();
     let (rest, stop) = until(text, *b", ");
@@ -61,6 +67,90 @@ fn value(text: &[u8]) -> Result<Value<'_>, Reason> {
     })
 }
 
+/// Splits off the first line, with the line breaks in its strings. A string that nothing closes ends
+/// with its line. The flag says that more text could still close one.
+pub fn line(text: &[u8]) -> (&[u8], &[u8], bool) {
+    let (first, rest) = text::line(text);
+    if !first.contains(&b'"') || text::trim_start(first).starts_with(b"#") {
+        return (first, rest, false);
+    }
+    let reach = &text[..text.len().min(text::MAX_LINE_BYTES).max(first.len())];
+    let (mut at, mut end) = (first.len() - text::trim_start(first).len(), first.len());
+    at += until(&mut &first[at..], *b"  ").0.len();
+    // Each step goes past one field's `=`, and past its string if it has one.
+    while let (name, Some(_)) = until(&mut &reach[at..end], *b"==") {
+        at += name.len() + 1;
+        if let [b'"', string @ ..] = &reach[at..] {
+            let (string, quote) = until(&mut &*string, *b"\"\"");
+            at += string.len() + 2;
+            if quote.is_none() || reach.get(at).is_some_and(|next| !b", \r\n".contains(next)) {
+                return (first, rest, quote.is_none() && reach.len() < text::MAX_LINE_BYTES);
+            }
+            end = end.max(at + if at > end { text::line(&reach[at..]).0.len() } else { 0 });
+        }
+    }
+    let (more, rest) = text::line(&text[end..]);
+    (&text[..end + more.len()], rest, false)
+}
+
+fn unescaped(part: &[u8]) -> Cow<'_, [u8]> {
+    if !part.contains(&b'\\') {
+        return part.into();
+    }
+    let mut plain = Vec::new();
+    unescape(part, &mut plain);
+    plain.into()
+}
+
+/// Reads a timestamp in the unit that any version of InfluxDB calls `precision`.
+fn time<'a>(count: &'a [u8], precision: Option<&str>, clock: &Clock) -> Option<Stamp<'a>> {
+    let zone = clock.rules.zone;
+    let in_steps = |seconds: i64| {
+        Stamp::from_unix(
+            str::from_utf8(count).ok()?.parse::<u32>().ok().map(i64::from)? * seconds,
+            zone,
+        )
+    };
+    let decimals = match precision.unwrap_or("") {
+        "" | "n" | "ns" | "nanosecond" => 9,
+        "u" | "us" | "µ" | "µs" | "microsecond" => 6,
+        "ms" | "millisecond" => 3,
+        "s" | "second" => 0,
+        "m" => return in_steps(60),
+        "h" => return in_steps(3600),
+        "auto" => (count.len().saturating_sub(9) / 3 * 3).min(9),
+        _ => return None,
+    };
+    Stamp::from_count(count, decimals, zone)
+}
+
+/// Appends the values of `tags` to a source's name, and gives a hash of the keys that it leaves out.
+fn write_tags(
+    tags: &mut [(Cow<[u8]>, &[u8])],
+    chosen: Option<&[String]>,
+    name: &mut Vec<u8>,
+) -> u64 {
+    let Some(chosen) = chosen else {
+        tags.sort();
+        return tags.iter().fold(0, |keys, (key, value)| {
+            name.push(b'.');
+            unescape(value, name);
+            xxh3_64_with_seed(key, keys)
+        });
+    };
+    let find = |wanted: &String| tags.iter().find(|(key, _)| **key == *wanted.as_bytes());
+    // If a tag is missing, a value's place no longer shows whose it is.
+    let has_all = chosen.iter().all(|key| find(key).is_some());
+    for (key, value) in chosen.iter().filter_map(find) {
+        name.push(b'.');
+        if !has_all {
+            name.extend(key.iter().chain(b"="));
+        }
+        unescape(value, name);
+    }
+    0
+}
+
 pub fn read(
     mapping: &Mapping,
     line: &[u8],
@@ -72,11 +162,10 @@ pub fn read(
     if rest.starts_with(b"#") {
         return Ok(());
     }
-
     NAMES.with_borrow_mut(|[device, suffix]| {
         device.clear();
         suffix.clear();
-        let (measurement, mut stop) = until(&mut rest, *b", ");
+        let ((measurement, mut stop), mut tags) = (until(&mut rest, *b", "), Vec::new());
         suffix.push(b'.');
         unescape(measurement, suffix);
         while stop == Some(b',') {
@@ -84,39 +173,41 @@ pub fn read(
             else {
                 return Err(Reason::LineProtocol);
             };
+            let key = unescaped(key);
             stop = tag.1;
-            if mapping.id.is_some_and(|place| mapping.fields[place].as_bytes() == key) {
+            if mapping.id.is_some_and(|place| *mapping.fields[place].as_bytes() == *key) {
                 unescape(tag.0, device);
             } else {
-                suffix.push(b'.');
-                unescape(tag.0, suffix);
+                tags.push((key, tag.0));
             }
         }
+        let keys = write_tags(&mut tags, mapping.settings.tags.as_deref(), suffix);
         let mut fields = rest;
         while field(&mut rest)?.2 {}
-        let (mut buffer, stamp) = (Vec::new(), text::trim(rest));
-        let decimals = match context.precision.as_deref() {
-            None | Some("ns" | "n") => 9,
-            Some("us" | "u") => 6,
-            Some("ms") => 3,
-            Some("s") => 0,
-            Some(_) => return Err(Reason::Precision),
-        };
-        let time = match stamp {
+        let (mut buffer, count) = (Vec::new(), text::trim(rest));
+        let time = match count {
             [] => clock.now(&mut buffer),
-            _ => Stamp::from_count(stamp, decimals, clock.rules.zone).ok_or(Reason::Precision)?,
+            _ => time(count, context.precision.as_deref(), clock).ok_or(Reason::Precision)?,
         };
         clock.check(&time)?;
         let id = mapping.source(Some(&device[..]).filter(|device| !device.is_empty()), context)?;
+        records.series =
+            (keys != 0).then(|| (xxh3_64_with_seed(suffix, xxh3_64(id.as_bytes())), keys));
         let series = suffix.len();
         loop {
             let (name, text, more) = field(&mut fields)?;
-            let wanted = |(place, _): &(usize, String)| mapping.fields[*place].as_bytes() == name;
-            if mapping.values.is_empty() || mapping.values.iter().any(wanted) {
+            let name = unescaped(name);
+            let is_wanted = match &mapping.values[..] {
+                [] => text[0] != b'"',
+                values => {
+                    values.iter().any(|value| *mapping.fields[value.place].as_bytes() == *name)
+                }
+            };
+            if is_wanted {
                 suffix.truncate(series);
-                if name != b"value" {
+                if *name != *b"value" {
                     suffix.push(b'.');
-                    unescape(name, suffix);
+                    suffix.extend_from_slice(&name);
                 }
                 records.named_frame(
                     &Frame { id, time, value: value(text)? },
@@ -125,8 +216,38 @@ pub fn read(
                 );
             }
             if !more {
-                return records.device().map(drop).ok_or(Reason::NoValue);
+                // A line with only text is left out, unless the stream asks for certain fields.
+                return if records.is_empty() && !mapping.values.is_empty() {
+                    Err(Reason::NoValue)
+                } else {
+                    Ok(())
+                };
             }
         }
     })
+}
+
+/// Remembers which tag keys a source's name stands for, so that `phase=1` and `tariff=1` cannot both
+/// become `.1`. It has a fixed size: a series is forgotten when another takes its slot.
+#[derive(Default)]
+pub struct SeriesKeys(Box<[AtomicU64]>);
+
+impl SeriesKeys {
+    const SLOTS: usize = 1 << 18;
+
+    pub fn allocate() -> Self {
+        Self((0..Self::SLOTS).map(|_| AtomicU64::default()).collect())
+    }
+
+    pub fn check(&self, (name, keys): (u64, u64)) -> Result<(), Reason> {
+        const KEY_BITS: u64 = (1 << 24) - 1;
+        let (slot, entry) =
+            (&self.0[name as usize % Self::SLOTS], (name & !KEY_BITS) | (keys & KEY_BITS));
+        match slot.load(Relaxed) ^ entry {
+            0 => {}
+            1..=KEY_BITS => return Err(Reason::Series),
+            _ => slot.store(entry, Relaxed),
+        }
+        Ok(())
+    }
 }

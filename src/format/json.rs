@@ -1,26 +1,36 @@
-//! JSON as one object, an array or lines, and the fields at given pointers. A number stays text.
+//! Cuts JSON into its values, whether they stand alone, in an array or one on each line.
 
-use std::borrow::Cow;
-use std::fmt;
+use jiter::{JiterErrorType, JsonErrorType};
 
-use serde::de::{DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor};
-use serde::{Deserialize, Deserializer};
-use serde_json::value::RawValue;
-
-use super::mapping::Fields;
+use super::fields::Fields;
+use super::pointers::Pointers;
 use crate::frame::{Reason, text};
+
+/// What a stream takes as a value.
+#[derive(Clone, Copy, Default)]
+pub struct Dialect {
+    /// `NaN` is a missing value, as Python writes it. An event is stored whole, so it may have none.
+    pub allows_nan: bool,
+    /// An array is a record, unless it begins with another array or an object.
+    pub has_tuples: bool,
+    /// A value holds many records, so it may be as long as the body.
+    pub has_documents: bool,
+}
 
 /// One JSON value, or the rest of a line on which no valid value begins.
 pub struct Unit<'a> {
     pub line: u64,
     pub text: &'a [u8],
-    pub value: Result<&'a str, Reason>,
-    /// Where in the body it ends.
-    pub end: usize,
+    pub validity: Result<(), Reason>,
+    /// Where in the body it begins.
+    pub start: usize,
+    /// An array has ended since the last unit.
+    pub follows_array: bool,
 }
 
 pub struct Units<'a> {
     body: &'a [u8],
+    dialect: Dialect,
     at: usize,
     line: u64,
     /// Once a torn value is seen, each later value must end on its own line, and this is that
@@ -29,30 +39,35 @@ pub struct Units<'a> {
 }
 
 impl<'a> Units<'a> {
-    pub fn new(body: &'a [u8]) -> Self {
-        Self { body, at: 0, line: 1, line_end: None }
+    pub fn new(body: &'a [u8], dialect: Dialect) -> Self {
+        Self { body, dialect, at: 0, line: 1, line_end: None }
     }
 
-    /// What follows, from the next value on. An array's brackets and commas only separate, so any
-    /// piece of one can be read by itself.
+    /// What follows, from the next value on, and whether an array ends before it. An array's brackets
+    /// and commas only separate, so any piece of one can be read by itself.
     #[inline]
-    fn rest(&mut self) -> &'a [u8] {
-        let mut rest = text::trim_start(&self.body[self.at..]);
+    fn rest(&mut self) -> (&'a [u8], bool) {
+        let (mut rest, mut follows_array) = (text::trim_start(&self.body[self.at..]), false);
         while let [byte @ (b'\n' | b'\r' | b'[' | b']' | b','), after @ ..] = rest {
+            if *byte == b'['
+                && self.dialect.has_tuples
+                && !matches!(after.trim_ascii_start(), [b'[' | b'{' | b']', ..])
+            {
+                break;
+            }
             self.line += u64::from(*byte == b'\n');
+            follows_array |= *byte == b']';
             rest = text::trim_start(after);
         }
         self.at = self.body.len() - rest.len();
-        rest
+        (rest, follows_array)
     }
-}
 
-impl<'a> Iterator for Units<'a> {
-    type Item = Unit<'a>;
-
-    fn next(&mut self) -> Option<Unit<'a>> {
-        let rest = Some(self.rest()).filter(|rest| !rest.is_empty())?;
-        let start = self.body.len() - rest.len();
+    /// The next unit. What it has at `pointers` goes into `fields`, which are all cleared first.
+    #[inline]
+    pub fn next(&mut self, pointers: &Pointers, fields: &mut Fields<'a>) -> Option<Unit<'a>> {
+        let (rest, follows_array) = Some(self.rest()).filter(|(rest, _)| !rest.is_empty())?;
+        let start = self.at;
         let reach = match &mut self.line_end {
             None => rest,
             Some(end) => {
@@ -62,15 +77,17 @@ impl<'a> Iterator for Units<'a> {
                 &self.body[start..*end]
             }
         };
-        let mut values = serde_json::Deserializer::from_slice(reach).into_iter::<&RawValue>();
-        let (text, value) = match values.next() {
-            Some(Ok(value)) if rest[0] == b'{' => {
-                let fits = value.get().len() <= text::MAX_LINE_BYTES;
-                (value.get().as_bytes(), if fits { Ok(value.get()) } else { Err(Reason::TooLong) })
+        fields.fill(None);
+        let (text, validity) = match pointers.pick(reach, self.dialect.allows_nan, fields) {
+            Ok(len) if len > text::MAX_LINE_BYTES && !self.dialect.has_documents => {
+                (&rest[..len], Err(Reason::TooLong))
+            }
+            Ok(len) if matches!(rest[0], b'{' | b'[') => {
+                (&rest[..len], str::from_utf8(&rest[..len]).map(drop).map_err(|_| Reason::Json))
             }
             // An array's `null` or number.
-            Some(Ok(value)) if matches!(rest.get(value.get().len()), Some(b',' | b']')) => {
-                (value.get().as_bytes(), Err(Reason::Json))
+            Ok(len) if matches!(rest.get(len), Some(b',' | b']')) => {
+                (&rest[..len], Err(Reason::Json))
             }
             _ => {
                 let broken = balanced(reach).unwrap_or_else(|| {
@@ -83,11 +100,41 @@ impl<'a> Iterator for Units<'a> {
         let line = self.line;
         self.line += memchr::memchr_iter(b'\n', text).count() as u64;
         self.at = start + text.len();
-        Some(Unit { line, text, value, end: self.at })
+        Some(Unit { line, text, validity, start, follows_array })
     }
 }
 
-/// Finds the end of an invalid object by its closing brace, so that a `NaN` in it does not cost the
+/// How much of `text` is whole values. A broken value counts, unless it may be just the beginning of
+/// a valid one.
+pub fn whole_len(text: &[u8], dialect: Dialect) -> usize {
+    use JsonErrorType::{
+        EofWhileParsingList, EofWhileParsingObject, EofWhileParsingString, EofWhileParsingValue,
+    };
+    let (mut units, none, mut len) = (Units::new(text, dialect), Pointers::default(), 0);
+    let is_cut_off = |rest| {
+        none.pick(rest, dialect.allows_nan, &mut Vec::new()).is_err_and(|error| {
+            matches!(
+                error.error_type,
+                JiterErrorType::JsonError(
+                    EofWhileParsingList
+                        | EofWhileParsingObject
+                        | EofWhileParsingString
+                        | EofWhileParsingValue
+                )
+            )
+        })
+    };
+    while let Some(unit) = units.next(&none, &mut Vec::new()) {
+        let end = unit.start + unit.text.len();
+        if unit.validity.is_err() && (end == text.len() || is_cut_off(&text[unit.start..])) {
+            break;
+        }
+        len = end;
+    }
+    len
+}
+
+/// Finds the end of an invalid object by its closing brace, so that a fault in it does not cost the
 /// objects around it. If a line begins with a brace first, that is another object and this one is
 /// torn, so the result is `None`.
 fn balanced(text: &[u8]) -> Option<&[u8]> {
@@ -106,114 +153,4 @@ fn balanced(text: &[u8]) -> Option<&[u8]> {
         }
     }
     None
-}
-
-/// A tree of JSON pointers (RFC 6901), so that one pass over a value finds them all.
-#[derive(Default)]
-pub struct Pointers {
-    count: usize,
-    root: PointerNode,
-}
-
-#[derive(Default)]
-struct PointerNode {
-    /// The index of the pointer that ends at this node.
-    place: Option<usize>,
-    children: Vec<(String, PointerNode)>,
-}
-
-impl Pointers {
-    pub fn new(pointers: &[String]) -> Result<Self, String> {
-        let mut root = PointerNode::default();
-        for (place, pointer) in pointers.iter().enumerate() {
-            let path = pointer.strip_prefix('/').ok_or(format!(
-                "{pointer} is no JSON pointer; try /{}",
-                pointer.replace('.', "/")
-            ))?;
-            let mut node = &mut root;
-            for key in path.split('/').map(|key| key.replace("~1", "/").replace("~0", "~")) {
-                let index =
-                    node.children.iter().position(|(known, _)| *known == key).unwrap_or_else(
-                        || {
-                            node.children.push((key, PointerNode::default()));
-                            node.children.len() - 1
-                        },
-                    );
-                node = &mut node.children[index].1;
-            }
-            node.place = Some(place);
-        }
-        Ok(Self { count: pointers.len(), root })
-    }
-
-    /// A string is unquoted, `null` is empty, and anything else is its own text.
-    pub fn pick<'a>(&self, object: &'a str, fields: &mut Fields<'a>) -> Result<(), Reason> {
-        fields.clear();
-        fields.resize(self.count, None);
-        PointerWalk(&self.root, fields).descend(object).map_err(|_| Reason::Json)
-    }
-}
-
-#[derive(Deserialize)]
-struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
-
-struct PointerWalk<'w, 'a>(&'w PointerNode, &'w mut Fields<'a>);
-
-impl<'a> PointerWalk<'_, 'a> {
-    fn descend(self, value: &'a str) -> serde_json::Result<()> {
-        match !self.0.children.is_empty() && value.starts_with(['{', '[']) {
-            true => serde_json::Deserializer::from_str(value).deserialize_any(self),
-            false => Ok(()),
-        }
-    }
-}
-
-impl<'a> DeserializeSeed<'a> for PointerWalk<'_, 'a> {
-    type Value = ();
-
-    fn deserialize<D: Deserializer<'a>>(self, input: D) -> Result<(), D::Error> {
-        let (value, failed) = (<&RawValue>::deserialize(input)?.get(), serde::de::Error::custom);
-        if let Some(place) = self.0.place {
-            self.1[place] = Some(match value.as_bytes() {
-                b"null" => Cow::default(),
-                [b'"', inner @ .., b'"'] if !inner.contains(&b'\\') => inner.into(),
-                [b'"', ..] => {
-                    serde_json::from_str::<String>(value).map_err(failed)?.into_bytes().into()
-                }
-                other => other.into(),
-            });
-        }
-        self.descend(value).map_err(failed)
-    }
-}
-
-impl<'a> Visitor<'a> for PointerWalk<'_, 'a> {
-    type Value = ();
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("an object or array")
-    }
-
-    fn visit_map<A: MapAccess<'a>>(self, mut map: A) -> Result<(), A::Error> {
-        while let Some(Key(key)) = map.next_key()? {
-            match self.0.children.iter().find(|(name, _)| *name == key) {
-                Some((_, child)) => map.next_value_seed(PointerWalk(child, self.1))?,
-                None => _ = map.next_value::<IgnoredAny>()?,
-            }
-        }
-        Ok(())
-    }
-
-    fn visit_seq<A: SeqAccess<'a>>(self, mut items: A) -> Result<(), A::Error> {
-        for index in 0usize.. {
-            let item = match self.0.children.iter().find(|(name, _)| name.parse() == Ok(index)) {
-                Some((_, child)) => items.next_element_seed(PointerWalk(child, self.1))?,
-                None => items.next_element::<IgnoredAny>()?.map(drop),
-            };
-            if item.is_none() {
-                break;
-            }
-        }
-        Ok(())
-    }
 }

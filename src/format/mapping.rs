@@ -2,32 +2,109 @@
 
 use std::borrow::Cow;
 
+use super::checks::check;
+use super::fields::{Field, Row};
+use super::number::{Number, Shows};
+use super::settings::{Kind, StreamSettings};
+use super::survey::{Survey, assumed_mark};
+use super::timing::{TimeFields, Timing};
 use super::url::SECRET_PARAMETERS;
-use super::{Context, Kind, Records, StreamSettings};
+use super::workspace::Workspace;
+use crate::frame::context::{Context, DecimalMark};
 use crate::frame::time::{Clock, Rules, Stamp};
-use crate::frame::value::Value;
 use crate::frame::{Frame, Reason, id, text};
 
-/// What a record has at each of a mapping's `fields`.
-pub type Fields<'a> = Vec<Option<Cow<'a, [u8]>>>;
+/// The most columns that a range in `values` may have.
+const MAX_RANGE: usize = 5000;
 
 /// Says which field plays each role. `id`, `time` and the other roles are indexes into `fields`.
 pub struct Mapping {
     pub fields: Vec<String>,
     pub id: Option<usize>,
+    /// If only a date is given, it is here.
     pub time: Option<usize>,
-    date: Option<usize>,
+    pub date: Option<usize>,
+    channel: Option<usize>,
     flag: Option<usize>,
     require: Option<usize>,
     filter: Option<usize>,
-    /// Each value's index in `fields`, and the suffix that it adds to the id.
-    pub values: Vec<(usize, String)>,
+    pub values: Vec<MappedValue>,
+    /// The names under which findings know the values. A day's intervals count as one column.
+    pub columns: Vec<String>,
     pub separator: Option<u8>,
-    settings: StreamSettings,
+    pub timing: Timing,
+    pub settings: StreamSettings,
+}
+
+pub struct MappedValue {
+    /// Its index in `fields`.
+    pub place: usize,
+    /// What it adds to the id.
+    suffix: String,
+    naming: Naming,
+}
+
+#[derive(PartialEq)]
+enum Naming {
+    /// The settings say `NAME=FIELD`.
+    Given,
+    Field,
+    /// It is one of a range of columns, and is named by the header.
+    Header,
+}
+
+/// The columns of `2..49`; `None` if `value` is no range.
+fn range(value: &str) -> Option<Result<std::ops::RangeInclusive<usize>, String>> {
+    let (first, last) = value.split_once("..")?;
+    let (first, last): (usize, usize) =
+        (first.trim().parse().ok()?, last.trim().parse().unwrap_or(0));
+    let fault = || {
+        format!(
+            "values: {value} must go from one column's number to a later one's, with at most {MAX_RANGE} columns"
+        )
+    };
+    Some(
+        (first >= 1 && (first..first.saturating_add(MAX_RANGE)).contains(&last))
+            .then_some(first..=last)
+            .ok_or_else(fault),
+    )
+}
+
+fn mapped_values(
+    settings: &StreamSettings,
+    mut place: impl FnMut(&str) -> usize,
+) -> Result<Vec<MappedValue>, String> {
+    let mut values: Vec<MappedValue> = Vec::new();
+    for value in &settings.values {
+        if let Some(columns) = range(value).filter(|_| settings.kind() == Kind::Delimited) {
+            values.extend(columns?.map(|column| MappedValue {
+                place: place(&column.to_string()),
+                suffix: format!(".{column}"),
+                naming: Naming::Header,
+            }));
+            continue;
+        }
+        let last_part =
+            || value.rsplit('/').next().filter(|_| value.starts_with('/')).unwrap_or(value);
+        let (suffix, field, naming) = match value.split_once('=') {
+            Some((name, field)) => (format!(".{}", name.trim()), field, Naming::Given),
+            None if settings.values.len() == 1 => (String::new(), value.as_str(), Naming::Field),
+            None => (format!(".{}", last_part().trim()), value.as_str(), Naming::Field),
+        };
+        let is_unfit = id::parse(format!("a{suffix}").as_bytes()).is_err()
+            || values.iter().any(|other| other.suffix == suffix);
+        if is_unfit && settings.interval.is_none() && settings.kind() != Kind::Influx {
+            return Err(format!(
+                "values: {value} needs a name of its own that fits in an id: NAME={field}"
+            ));
+        }
+        values.push(MappedValue { place: place(field), suffix, naming });
+    }
+    Ok(values)
 }
 
 impl Mapping {
-    pub fn new(settings: &StreamSettings) -> Result<Self, String> {
+    pub fn new(settings: &StreamSettings, rules: &Rules) -> Result<Self, String> {
         check(settings)?;
         let mut fields: Vec<String> = Vec::new();
         let mut place = |field: &str| {
@@ -36,27 +113,11 @@ impl Mapping {
                 fields.len() - 1
             })
         };
-        let StreamSettings { id, time, date, flag, require, filter, .. } = settings;
-        let [id, time, date, flag, require, filter] =
-            [id, time, date, flag, require, filter].map(|field| field.as_deref().map(&mut place));
-        let mut values: Vec<(usize, String)> = Vec::new();
-        for value in &settings.values {
-            let last_part =
-                || value.rsplit('/').next().filter(|_| value.starts_with('/')).unwrap_or(value);
-            let (suffix, field) = match value.split_once('=') {
-                Some((name, field)) => (format!(".{}", name.trim()), field),
-                None if settings.values.len() == 1 => (String::new(), value.as_str()),
-                None => (format!(".{}", last_part().trim()), value.as_str()),
-            };
-            if id::parse(format!("a{suffix}").as_bytes()).is_err()
-                || values.iter().any(|(_, other)| *other == suffix)
-            {
-                return Err(format!(
-                    "values: {value} needs a name of its own that fits in an id: NAME={field}"
-                ));
-            }
-            values.push((place(field), suffix));
-        }
+        let StreamSettings { id, time, date, channel, flag, require, filter, .. } = settings;
+        let [id, time, date, channel, flag, require, filter] =
+            [id, time, date, channel, flag, require, filter]
+                .map(|field| field.as_deref().map(&mut place));
+        let values = mapped_values(settings, place)?;
         if let Some(name) = SECRET_PARAMETERS
             .iter()
             .find(|name| fields.iter().any(|field| field.eq_ignore_ascii_case(name)))
@@ -73,220 +134,270 @@ impl Mapping {
             Some(&[byte]) => Some(byte),
             Some(_) => return Err("separator: expected one character, \"tab\" or \"space\"".into()),
         };
+        let columns = match settings.interval {
+            Some(_) => vec!["*".into()],
+            None => values.iter().map(|value| fields[value.place].clone()).collect(),
+        };
         Ok(Self {
             fields,
             id,
-            time,
-            date,
+            time: time.or(date),
+            date: date.filter(|_| time.is_some()),
+            channel,
             flag,
             require,
             filter: filter.or(id),
             values,
+            columns,
             separator,
+            timing: Timing::new(settings, rules),
             settings: settings.clone(),
         })
     }
 
-    /// `separator` is that of a delimited line.
+    /// Whether each value's column is a meter, with the column's header as its id.
+    pub fn has_column_per_meter(&self, context: &Context) -> bool {
+        self.id.is_none()
+            && self.settings.source.is_none()
+            && context.source.is_none()
+            && self.settings.interval.is_none()
+            && self.settings.kind() == Kind::Delimited
+            && (self.values.len() > 1 || self.values[0].naming == Naming::Header)
+    }
+
+    /// Whether the header gives the name of a source, or a part of it.
+    pub fn takes_names_from_header(&self, context: &Context) -> bool {
+        let has_range = self.values.iter().any(|value| value.naming == Naming::Header);
+        self.has_column_per_meter(context) || (has_range && self.settings.interval.is_none())
+    }
+
+    #[inline]
     pub fn frames(
         &self,
-        fields: &Fields,
-        separator: Option<u8>,
+        row: Row,
         context: &Context,
         clock: &Clock,
-        records: &mut Records,
+        workspace: &mut Workspace,
     ) -> Result<(), Reason> {
-        let get = |place: Option<usize>| fields[place?].as_deref();
-        if self.leaves_out(fields) {
+        if self.leaves_out(row) {
             return Ok(());
         }
-        let (id, mut buffer) = (self.source(get(self.id), context)?, Vec::new());
-        let time = self.stamp(get(self.date), get(self.time), clock, &mut buffer)?;
-        let flag = get(self.flag).unwrap_or_default();
-        // People open stored files in spreadsheets, so a flag must not look like a formula.
-        let formula = matches!(flag, [b'=' | b'+' | b'-' | b'@', _, ..]);
-        if formula
-            || flag.len() > id::MAX_BYTES
-            || !str::from_utf8(flag).is_ok_and(|flag| !flag.contains(id::is_forbidden))
-        {
-            return Err(Reason::Flag);
+        let mut next = 0;
+        let outcome = self.write_frames(row, &mut next, context, clock, workspace);
+        // A rejected row's values say as much about their columns as any others.
+        for index in next..self.values.len() {
+            _ = self.number(row, index, context, &mut workspace.survey);
         }
-        for (place, suffix) in &self.values {
-            let Some(value) = get(Some(*place)) else { continue };
+        outcome
+            .and_then(|()| if workspace.records.is_empty() { Err(Reason::NoValue) } else { Ok(()) })
+    }
+
+    /// `next` is moved past each value that has been surveyed.
+    #[inline]
+    fn write_frames(
+        &self,
+        row: Row,
+        next: &mut usize,
+        context: &Context,
+        clock: &Clock,
+        workspace: &mut Workspace,
+    ) -> Result<(), Reason> {
+        let id = match self.source(row.get(self.id), context) {
+            Err(Reason::NoId) if self.has_column_per_meter(context) => None,
+            id => Some(id.and_then(not_rounded)?),
+        };
+        let channel = self.channel.map(|_| channel_suffix(row.get(self.channel))).transpose()?;
+        let (channel, mut buffer) = (channel.as_deref().unwrap_or(""), Vec::new());
+        let (time, mut intervals) = match self.settings.interval {
+            None => {
+                let fields = TimeFields { date: row.get(self.date), time: row.get(self.time) };
+                let stated =
+                    self.timing.read(fields, context, clock, &mut workspace.survey, &mut buffer)?;
+                (self.timing.place(stated, (id, channel), context, clock, workspace)?, None)
+            }
+            Some(length) => {
+                let date = row.get(self.time).ok_or(Reason::NoTime)?;
+                self.timing.check_order(date, context, &mut workspace.survey)?;
+                let midnight = self.timing.day(date, clock.rules)?;
+                clock.check(&midnight)?;
+                let is_filled = |value: &MappedValue| {
+                    row.get(Some(value.place)).is_some_and(|text| !is_missing(text))
+                };
+                let filled = self.values.iter().rposition(is_filled).map_or(0, |last| last + 1);
+                (midnight, Some(self.timing.intervals(midnight, length.0, filled)))
+            }
+        };
+        let flag = check_flag(row.get(self.flag).unwrap_or_default())?;
+        for (index, mapped) in self.values.iter().enumerate() {
+            *next = index + 1;
+            let start =
+                intervals.as_mut().map_or(Some(time), |intervals| intervals.next().flatten());
+            let Some(number) = self.number(row, index, context, &mut workspace.survey)? else {
+                continue;
+            };
+            let value = number.value()?;
+            let Some(time) = start else {
+                // Exports fill the hour that spring skips with blanks or zeros.
+                let text = row.get(Some(mapped.place)).unwrap_or_default();
+                if is_missing(text) || text.iter().all(|byte| b"0.,".contains(byte)) {
+                    continue;
+                }
+                return Err(Reason::Intervals);
+            };
+            let (id, suffix) = self.name(id, channel, mapped, row)?;
             if id.len() + suffix.len() > id::MAX_BYTES {
                 return Err(Reason::Id);
             }
-            records.named_frame(
-                &Frame { id, time, value: self.value(value, separator)? },
-                suffix,
-                flag,
-            );
-        }
-        records.device().map(drop).ok_or(Reason::NoValue)
-    }
-
-    pub fn event(
-        &self,
-        fields: &Fields,
-        event: &[u8],
-        context: &Context,
-        clock: &Clock,
-        records: &mut Records,
-    ) -> Result<(), Reason> {
-        let get = |place: Option<usize>| fields[place?].as_deref();
-        if !self.leaves_out(fields) {
-            let (source, mut buffer) = (self.source(get(self.id), context)?, Vec::new());
-            records.whole(
-                source,
-                &self.stamp(get(self.date), get(self.time), clock, &mut buffer)?,
-                event,
-            );
+            workspace.records.named_frame(&Frame { id, time, value }, &suffix, flag);
         }
         Ok(())
     }
 
-    fn leaves_out(&self, fields: &Fields) -> bool {
+    /// The id of a value's source, and what follows it.
+    #[inline]
+    fn name<'a>(
+        &'a self,
+        id: Option<&'a str>,
+        channel: &'a str,
+        mapped: &'a MappedValue,
+        row: Row<'a>,
+    ) -> Result<(&'a str, Cow<'a, str>), Reason> {
+        let heading = row.names.get(mapped.place).map(|name| name.as_bytes());
+        let own: Cow<str> = match (id, &mapped.naming, heading) {
+            (None, Naming::Given, _) => {
+                return Ok((id::parse(&mapped.suffix.as_bytes()[1..])?, channel.into()));
+            }
+            (None, ..) => {
+                return Ok((
+                    id::parse(id::unprotected(heading.ok_or(Reason::NoId)?))?,
+                    channel.into(),
+                ));
+            }
+            _ if self.settings.interval.is_some() => "".into(),
+            (_, Naming::Header, Some(heading)) => {
+                format!(".{}", id::parse_suffix("", heading)?).into()
+            }
+            _ => mapped.suffix.as_str().into(),
+        };
+        Ok((
+            id.unwrap_or_default(),
+            if channel.is_empty() { own } else { [channel, &own].concat().into() },
+        ))
+    }
+
+    /// Reads the `index`th value, if the record has it.
+    #[inline]
+    fn number<'a>(
+        &self,
+        row: Row<'a>,
+        index: usize,
+        context: &Context,
+        survey: &mut Survey,
+    ) -> Result<Option<Number<'a>>, Reason> {
+        let Some(Field { text, is_number }) = &row.fields[self.values[index].place] else {
+            return Ok(None);
+        };
+        if *is_number {
+            return Ok(Some(Number::exact(text)));
+        }
+        let (mut number, column) = (Number::read(text)?, index.min(self.columns.len() - 1));
+        survey.note_value(column, &number, row.separator);
+        let (findings, name) = (context.findings.as_deref(), &self.columns[column]);
+        if findings.is_some_and(|findings| findings.mixed_units.contains(name)) {
+            return Err(Reason::Units);
+        }
+        match (number.shows, self.settings.decimal_comma) {
+            (Shows::Mark(DecimalMark::Comma), Some(false)) => return Err(Reason::DecimalMark),
+            (Shows::Doubt(_), Some(true)) => number.settle(DecimalMark::Comma)?,
+            (Shows::Doubt(_), Some(false)) => number.settle(DecimalMark::Point)?,
+            (Shows::Doubt(found), None) => {
+                let several = findings.is_some_and(|findings| findings.several);
+                let known = findings.and_then(|findings| findings.decimal_mark(name));
+                number.settle(known.unwrap_or(assumed_mark(found, row.separator, several)))?;
+            }
+            _ => {}
+        }
+        Ok(Some(number))
+    }
+
+    pub fn event(
+        &self,
+        row: Row,
+        event: &[u8],
+        context: &Context,
+        clock: &Clock,
+        workspace: &mut Workspace,
+    ) -> Result<(), Reason> {
+        if !self.leaves_out(row) {
+            let (source, mut buffer) = (self.source(row.get(self.id), context)?, Vec::new());
+            let fields = TimeFields { date: row.get(self.date), time: row.get(self.time) };
+            let (time, _) =
+                self.timing.read(fields, context, clock, &mut workspace.survey, &mut buffer)?;
+            clock.check(&time)?;
+            workspace.records.whole(source, &time, event);
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn leaves_out(&self, row: Row) -> bool {
         let StreamSettings { include, exclude, .. } = &self.settings;
-        let text = self.filter.and_then(|place| fields[place].as_deref());
+        let text = row.get(self.filter).map(id::unprotected);
         let among = |list: &[String]| list.iter().any(|item| Some(item.as_bytes()) == text);
-        self.require.is_some_and(|place| fields[place].is_none())
+        self.require.is_some_and(|place| row.fields[place].is_none())
             || among(exclude)
             || !(include.is_empty() || among(include))
     }
 
+    #[inline]
     pub fn source<'a>(
         &'a self,
         field: Option<&'a [u8]>,
         context: &'a Context,
     ) -> Result<&'a str, Reason> {
         let given = self.settings.source.as_ref().or(context.source.as_ref()).map(String::as_bytes);
-        id::parse(text::trim(field.or(given).ok_or(Reason::NoId)?))
+        id::parse(id::unprotected(text::trim(field.or(given).ok_or(Reason::NoId)?)))
     }
 
     pub fn stated_time<'a>(
         &self,
-        fields: &'a Fields,
+        row: Row<'a>,
         rules: &Rules,
         buffer: &'a mut Vec<u8>,
     ) -> Option<Stamp<'a>> {
-        let get = |place: Option<usize>| fields[place?].as_deref();
-        self.parse_time(get(self.date), get(self.time)?, rules, buffer).ok()
-    }
-
-    fn stamp<'a>(
-        &self,
-        date: Option<&[u8]>,
-        time: Option<&'a [u8]>,
-        clock: &Clock,
-        buffer: &'a mut Vec<u8>,
-    ) -> Result<Stamp<'a>, Reason> {
-        let stamp = match time.filter(|time| !time.is_empty()) {
-            Some(time) => self.parse_time(date, time, clock.rules, buffer)?,
-            None if self.settings.receipt_time => clock.now(buffer),
-            None => return Err(Reason::NoTime),
-        };
-        clock.check(&stamp).map(|()| stamp)
-    }
-
-    fn parse_time<'a>(
-        &self,
-        date: Option<&[u8]>,
-        time: &'a [u8],
-        rules: &Rules,
-        buffer: &'a mut Vec<u8>,
-    ) -> Result<Stamp<'a>, Reason> {
-        let format = self.settings.time_format.as_deref();
-        if self.settings.hour_ending {
-            let hour = text::trim(time).strip_suffix(b":00").unwrap_or(time);
-            // A spreadsheet may have turned the hour `1` into `1.0`.
-            let hour = str::from_utf8(hour).ok().and_then(|hour| hour.parse::<f32>().ok());
-            let hour = hour.filter(|hour| hour.fract() == 0.0).ok_or(Reason::Hour)? as u8;
-            let date = date.ok_or(Reason::NoTime)?;
-            let midnight = match format {
-                Some(format) => Stamp::parse_as(date, format, buffer)?,
-                None => Stamp::parse_day(date, rules)?,
-            };
-            return midnight.start_of_hour(hour, rules.zone).ok_or(Reason::Hour);
-        }
-        match (date, format) {
-            (None, None) => Stamp::parse(time, rules),
-            (None, Some(format)) => Stamp::parse_as(time, format, buffer),
-            (Some(date), Some(format)) => {
-                Stamp::parse_as(&[date, time].join(&b' '), format, buffer)
-            }
-            (Some(date), None) => {
-                [date, b" ", time].iter().for_each(|part| buffer.extend_from_slice(part));
-                Stamp::parse(buffer, rules)
-            }
-        }
-    }
-
-    /// Parses a value, and rejects one such as `1,234` whose mark may group thousands. By default,
-    /// a comma is taken as decimal where semicolons separate the fields.
-    fn value<'a>(&self, field: &'a [u8], separator: Option<u8>) -> Result<Value<'a>, Reason> {
-        let could_group = |mark: u8| {
-            let digits = field.strip_prefix(b"-").or(field.strip_prefix(b"+")).unwrap_or(field);
-            matches!(text::digits(digits), (whole @ [b'1'..=b'9', ..], [found, _, _, _]) if *found == mark && whole.len() <= 3)
-        };
-        let doubtful = match self.settings.decimal_comma {
-            None => separator != Some(b';') && could_group(b','),
-            Some(true) => could_group(b'.'),
-            Some(false) => field.contains(&b','),
-        };
-        match field {
-            _ if doubtful => Err(Reason::DecimalMark),
-            b"true" => Value::parse(b"1"),
-            b"false" => Value::parse(b"0"),
-            _ => Value::parse(text::trim(field)),
-        }
+        Some(self.timing.parse(row.get(self.date), row.get(self.time)?, rules, buffer).ok()?.0)
     }
 }
 
-/// Checks the settings. A key that the format would ignore is refused as a likely mistake.
-fn check(settings: &StreamSettings) -> Result<(), String> {
-    let kind = settings.kind();
-    let mapped = matches!(kind, Kind::Delimited | Kind::Json | Kind::Query);
-    let (timed, sourced) =
-        (mapped || kind == Kind::Events, !matches!(kind, Kind::Native | Kind::AccessLog));
-    let lists = !settings.include.is_empty() || !settings.exclude.is_empty();
-    for (key, given, applies) in [
-        ("id", settings.id.is_some(), sourced),
-        ("source", settings.source.is_some(), sourced),
-        ("time", settings.time.is_some(), timed),
-        ("date", settings.date.is_some(), timed),
-        ("time_format", settings.time_format.is_some(), timed),
-        ("hour_ending", settings.hour_ending, timed),
-        ("receipt_time", settings.receipt_time, timed),
-        ("require", settings.require.is_some(), timed),
-        ("filter, include or exclude", lists || settings.filter.is_some(), timed),
-        ("values", !settings.values.is_empty(), mapped || kind == Kind::Influx),
-        ("flag", settings.flag.is_some(), mapped),
-        ("decimal_comma", settings.decimal_comma.is_some(), mapped),
-        ("separator", settings.separator.is_some(), kind == Kind::Delimited),
-    ] {
-        if given && !applies {
-            let hint = if settings.format.is_none() { "; say where the values are" } else { "" };
-            return Err(
-                format!("{key} has no meaning for the format {kind:?}{hint}").to_lowercase()
-            );
+fn is_missing(text: &[u8]) -> bool {
+    !text.iter().any(u8::is_ascii_digit)
+}
+
+/// Refuses an id such as `5.414E+17`, which a spreadsheet has made of many meters' ids.
+#[inline]
+fn not_rounded(id: &str) -> Result<&str, Reason> {
+    match id.as_bytes() {
+        [b'1'..=b'9', b'.', digits @ .., b'E' | b'e', b'+', b'1'..=b'9', b'0'..=b'9']
+            if digits.iter().all(u8::is_ascii_digit) =>
+        {
+            Err(Reason::RoundedId)
         }
+        _ => Ok(id),
     }
-    let fault = if mapped && settings.values.is_empty() {
-        "values is missing"
-    } else if timed && settings.time.is_none() && !settings.receipt_time {
-        "time is missing; for senders with no clock, set receipt_time"
-    } else if settings.hour_ending && settings.date.is_none() {
-        "hour_ending needs date"
-    } else if settings.time_format.as_ref().is_some_and(|format| format.contains("%Z")) {
-        "time_format: a zone's abbreviation is ambiguous; use %z, or spell it out and set timezone"
-    } else if kind == Kind::Influx && settings.values.iter().any(|value| value.contains('=')) {
-        "values: line protocol's fields keep their own names"
-    } else if lists && settings.filter.is_none() && settings.id.is_none() {
-        "include and exclude need filter or id"
-    } else if settings.source.as_ref().is_some_and(|source| id::parse(source.as_bytes()).is_err()) {
-        return Err(format!("source: {}", Reason::Id.message()));
-    } else {
-        return Ok(());
-    };
-    Err(fault.into())
+}
+
+fn channel_suffix(field: Option<&[u8]>) -> Result<String, Reason> {
+    let channel = field.map(text::trim).filter(|channel| !channel.is_empty());
+    let channel = channel.and_then(|channel| id::parse_suffix("", id::unprotected(channel)).ok());
+    Ok(format!(".{}", channel.ok_or(Reason::Channel)?))
+}
+
+#[inline]
+pub fn check_flag(flag: &[u8]) -> Result<&[u8], Reason> {
+    // People open stored files in spreadsheets, so a flag must not look like a formula.
+    let is_formula = matches!(flag, [b'=' | b'+' | b'-' | b'@', _, ..]);
+    let is_text = || str::from_utf8(flag).is_ok_and(|flag| !flag.contains(id::is_forbidden));
+    (flag.is_empty() || (!is_formula && flag.len() <= id::MAX_BYTES && is_text()))
+        .then_some(flag)
+        .ok_or(Reason::Flag)
 }

@@ -2,23 +2,41 @@
 //! No I/O.
 
 mod access_log;
+mod checks;
 mod delimited;
+mod description;
+mod explain;
+mod fields;
+mod header;
 mod influx;
-pub mod json;
+mod json;
+mod json_records;
 mod mapping;
+mod native;
+mod nem12;
+mod number;
+mod pointers;
 mod query;
 mod reader;
 mod records;
+mod repeated_hour;
+mod senml;
 mod settings;
 mod sink;
+mod survey;
+mod timing;
 pub mod url;
+mod workspace;
 
 pub use self::access_log::LogLine;
+pub use self::description::Description;
+pub use self::explain::{NOT_UTF8, foreign_format};
 pub use self::reader::Format;
 pub use self::records::Records;
 pub use self::settings::{Kind, StreamSettings};
 pub use self::sink::{Sink, UnitText};
-pub use crate::frame::reject::Context;
+pub use self::workspace::{Preamble, Workspace};
+pub use crate::frame::context::Context;
 
 #[cfg(test)]
 mod tests;

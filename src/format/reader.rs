@@ -1,19 +1,28 @@
 //! Cuts a body into units, and reads each in its stream's format.
 
-use super::mapping::{self, Mapping};
+use std::borrow::Cow;
+
+use super::delimited::{self, Line, Table};
+use super::fields::{Fields, Row};
+use super::influx::SeriesKeys;
+use super::json_records::JsonRecords;
+use super::mapping::Mapping;
 use super::records::Records;
 use super::settings::{Kind, StreamSettings};
 use super::sink::{Sink, UnitText};
-use super::{access_log, delimited, influx, json, query, url};
-use crate::frame::reject::Context;
-use crate::frame::time::{Clock, Rules, Stamp};
-use crate::frame::{Reason, native, text};
+use super::survey::Survey;
+use super::workspace::Workspace;
+use super::{access_log, influx, json, native, nem12, query, senml, url};
+use crate::frame::context::{Context, Findings, Header};
+use crate::frame::time::{Clock, Rules, Stamp, Zone};
+use crate::frame::{Reason, text};
 
 pub struct Format {
     pub kind: Kind,
     pub rules: Rules,
-    mapping: Mapping,
-    pointers: json::Pointers,
+    pub(super) mapping: Mapping,
+    pub(super) json: JsonRecords,
+    series: SeriesKeys,
 }
 
 impl Format {
@@ -22,10 +31,19 @@ impl Format {
         let zone = settings.timezone.unwrap_or(rules.zone);
         let rules =
             Rules { zone, date_order: settings.date_order.unwrap_or(rules.date_order), ..rules };
-        let (kind, mapping) = (settings.kind(), Mapping::new(settings)?);
-        let by_pointer = matches!(kind, Kind::Json | Kind::Events);
-        let pointers = json::Pointers::new(if by_pointer { &mapping.fields } else { &[] })?;
-        Ok(Self { kind, rules, mapping, pointers })
+        let (kind, mapping) = (settings.kind(), Mapping::new(settings, &rules)?);
+        let series =
+            if kind == Kind::Influx { SeriesKeys::allocate() } else { SeriesKeys::default() };
+        Ok(Self { kind, rules, json: JsonRecords::new(&mapping)?, mapping, series })
+    }
+
+    /// Says in which zone readers take a time without an offset to be; `None` if that is not known.
+    pub fn set_root_zone(&mut self, zone: Option<Zone>) {
+        self.mapping.timing.states_offset = zone != Some(self.rules.zone);
+    }
+
+    pub fn settings(&self) -> &StreamSettings {
+        &self.mapping.settings
     }
 
     /// Its rules on times, for a body that arrived at `now_ms`.
@@ -33,103 +51,193 @@ impl Format {
         Clock { rules: &self.rules, now_ms }
     }
 
+    /// Whether the way a unit is read can depend on the units before it.
+    pub fn keeps_context(&self) -> bool {
+        matches!(self.kind, Kind::Delimited | Kind::Nem12 | Kind::Senml)
+            || self.mapping.timing.states_offset
+            || self.settings().interval_end.is_some()
+    }
+
     /// The time that a stored event states, if it states one.
     pub fn event_time<'a, 'b: 'a>(
         &self,
         event: &'b str,
-        fields: &'a mut mapping::Fields<'b>,
+        fields: &'a mut Fields<'b>,
         buffer: &'a mut Vec<u8>,
     ) -> Option<Stamp<'a>> {
-        self.pointers.pick(event, fields).ok()?;
-        self.mapping.stated_time(fields, &self.rules, buffer)
+        self.json.pick(&self.mapping, event.as_bytes(), fields)?;
+        self.mapping.stated_time(Row::of(fields), &self.rules, buffer)
     }
 
-    /// `records` is only a buffer. The header that is found is left in `context`.
+    /// Refuses `records` if their source stands for another series. It remembers this one, so it comes
+    /// after the check of the sender's credentials.
+    #[inline]
+    pub fn check_series(&self, records: &Records) -> Result<(), Reason> {
+        records.series.map_or(Ok(()), |series| self.series.check(series))
+    }
+
+    pub fn findings(&self, survey: &Survey) -> Findings {
+        survey.conclude(&self.mapping.columns, self.mapping.timing.date_order).0
+    }
+
+    /// The findings with which a body must be read again: because they overturn an assumption, or
+    /// because its rejects must keep them.
+    #[inline]
+    pub fn second_look(&self, survey: &Survey, has_rejects: bool) -> Option<Findings> {
+        let rejects_need_them =
+            has_rejects && survey.units > 1 && matches!(self.kind, Kind::Delimited | Kind::Json);
+        if !survey.assumed && !rejects_need_them {
+            return None;
+        }
+        let (findings, overturned) =
+            survey.conclude(&self.mapping.columns, self.mapping.timing.date_order);
+        (overturned || rejects_need_them).then_some(findings)
+    }
+
+    /// How much of `text`, which is the beginning of a longer one, is whole units.
+    pub fn whole_len(&self, text: &[u8]) -> usize {
+        if self.kind.is_json() {
+            return json::whole_len(text, self.json.dialect);
+        }
+        // A CR at the very end may be half of a CRLF.
+        let lines = memchr::memrchr2(b'\n', b'\r', text.strip_suffix(b"\r").unwrap_or(text));
+        let lines = &text[..lines.map_or(0, |at| at + 1)];
+        let mut rest = if self.may_span_lines(lines) { lines } else { &[] };
+        while !rest.is_empty() {
+            match self.split(rest) {
+                (.., true) => break,
+                (_, after, _) => rest = after,
+            }
+        }
+        lines.len() - rest.len()
+    }
+
+    fn may_span_lines(&self, text: &[u8]) -> bool {
+        self.kind == Kind::Nem12
+            || (matches!(self.kind, Kind::Delimited | Kind::Influx)
+                && memchr::memchr(b'"', text).is_some())
+    }
+
+    /// Splits off the first unit, and says whether more text could still belong to it.
+    fn split<'a>(&self, text: &'a [u8]) -> (&'a [u8], &'a [u8], bool) {
+        match self.kind {
+            Kind::Delimited => delimited::row(text),
+            Kind::Influx => influx::line(text),
+            _ => {
+                let (unit, rest) = nem12::unit(text);
+                (unit, rest, rest.trim_ascii().is_empty() && nem12::is_record(unit, b"300"))
+            }
+        }
+    }
+
+    /// Turns a body, and the headers of its context, into UTF-8.
+    #[inline]
+    pub(super) fn decode<'a>(&self, body: &'a [u8], context: &mut Context) -> Cow<'a, [u8]> {
+        let Some(encoding) = self.settings().encoding.filter(|_| !context.decoded) else {
+            return text::utf8(body);
+        };
+        let decode = |bytes: &[u8]| encoding.0.decode(bytes).0.into_owned().into_bytes();
+        for Header(line) in [&mut context.header, &mut context.first_header].into_iter().flatten() {
+            *line = decode(line);
+        }
+        context.decoded = true;
+        decode(body).into()
+    }
+
+    /// The header that is found is left in `context`, and what the lines show in `workspace`.
     pub fn read(
         &self,
         body: &[u8],
         clock: &Clock,
         context: &mut Context,
-        records: &mut Records,
+        workspace: &mut Workspace,
         sink: &mut impl Sink,
     ) {
-        let (body, mapping) = (text::utf8(body), &self.mapping);
-
-        let mut table =
-            (self.kind == Kind::Delimited).then(|| delimited::Table::find(mapping, &body, context));
-        let mut fields = Vec::new();
-        if matches!(self.kind, Kind::Json | Kind::Events) {
-            for unit in json::Units::new(&body) {
-                records.clear();
-                let outcome = unit
-                    .value
-                    .and_then(|value| self.pointers.pick(value, &mut fields))
-                    .and_then(|()| match self.kind {
-                        Kind::Events => mapping.event(&fields, unit.text, context, clock, records),
-                        _ => mapping.frames(&fields, None, context, clock, records),
-                    });
-                if !sink.unit(
-                    UnitText {
-                        line: unit.line,
-                        start: unit.end - unit.text.len(),
-                        original: unit.text,
-                    },
-                    context,
-                    outcome.map(|()| &*records),
-                ) {
-                    return;
-                }
+        let (body, mapping) = (self.decode(body, context), &self.mapping);
+        match self.kind {
+            Kind::Json | Kind::Events => {
+                self.json.read(mapping, &body, clock, context, workspace, sink)
             }
-            return;
+            Kind::Senml => senml::read(mapping, &body, clock, context, workspace, sink),
+            _ => self.read_lines(&body, clock, context, workspace, sink),
         }
-        let (mut rest, mut number, mut cells) = (&body[..], 0, Vec::new());
+    }
+
+    fn read_lines(
+        &self,
+        body: &[u8],
+        clock: &Clock,
+        context: &mut Context,
+        workspace: &mut Workspace,
+        sink: &mut impl Sink,
+    ) {
+        let (mapping, may_span_lines) = (&self.mapping, self.may_span_lines(body));
+        let mut table = (self.kind == Kind::Delimited).then(|| Table::find(mapping, body, context));
+        let (mut rest, mut next_number, mut cells, mut fields) = (body, 1, Vec::new(), Vec::new());
         loop {
-            number += sink.take_clean(&mut rest) + 1;
+            let number = next_number + sink.take_clean(&mut rest);
             if rest.is_empty() {
                 return;
             }
             let (start, line);
-            start = body.len() - rest.len();
-            (line, rest) = text::line(rest);
+            (start, next_number) = (body.len() - rest.len(), number + 1);
+            if may_span_lines {
+                (line, rest, _) = self.split(rest);
+                next_number += memchr::memchr_iter(b'\n', line).count() as u64;
+            } else {
+                (line, rest) = text::line(rest);
+            }
             if text::is_blank(line) {
                 continue;
             }
-            records.clear();
+            workspace.begin_unit();
             let public = (self.kind == Kind::Query).then(|| url::without_secrets(line));
-
-            let mut outcome = match (self.kind, &table) {
+            let outcome = match (self.kind, &mut table) {
                 _ if line.len() > text::MAX_LINE_BYTES => Err(Reason::TooLong),
                 (_, Some(table)) => {
-                    table.pick(mapping, line, &mut cells, &mut fields).and_then(|separator| {
-                        separator.map_or(Ok(()), |separator| {
-                            mapping.frames(&fields, Some(separator), context, clock, records)
-                        })
-                    })
+                    let whole = Line { text: line, has_line_end: start + line.len() < body.len() };
+                    let row = table.pick(
+                        mapping,
+                        whole,
+                        context,
+                        &mut workspace.survey,
+                        &mut cells,
+                        &mut fields,
+                    );
+                    let outcome = row.and_then(|row| {
+                        row.map_or(Ok(()), |row| mapping.frames(row, context, clock, workspace))
+                    });
+                    if (outcome.is_err() || workspace.records.is_empty())
+                        && table.is_next_header(mapping, line, context)
+                    {
+                        sink.context_ends(context);
+                        table.take_header(mapping, line, context);
+                        workspace.records.clear();
+                        table.columns().map(drop)
+                    } else {
+                        outcome
+                    }
                 }
                 (Kind::Query, _) => {
                     query::pick(mapping, line, &mut fields);
-                    mapping.frames(&fields, None, context, clock, records)
+                    mapping.frames(Row::of(&fields), context, clock, workspace)
                 }
-                (Kind::Influx, _) => influx::read(mapping, line, context, clock, records),
-                (Kind::AccessLog, _) => access_log::read(line, clock, records),
-                _ => native::parse(line, clock).map(|frame| records.frame(&frame)),
+                (Kind::Influx, _) => {
+                    influx::read(mapping, line, context, clock, &mut workspace.records)
+                }
+                (Kind::AccessLog, _) => access_log::read(line, clock, &mut workspace.records),
+                (Kind::Nem12, _) => {
+                    if nem12::is_record(line, b"200") {
+                        sink.context_ends(context);
+                        context.header = Some(Header(line.into()));
+                    }
+                    nem12::read(mapping, line, context, clock, &mut workspace.records)
+                }
+                _ => native::read(mapping, line, context, clock, workspace),
             };
-            // Files that were joined may have their columns in different orders.
-            if outcome.is_err()
-                && table.is_some()
-                && line.len() <= text::MAX_LINE_BYTES
-                && let Some(next) = delimited::Table::headed_by(mapping, line)
-            {
-                sink.context_ends(context);
-                (table, context.header, outcome) =
-                    (Some(next), Some(delimited::Table::remembered(line)), Ok(()));
-                records.clear();
-            }
-            if !sink.unit(
-                UnitText { line: number, start, original: public.as_deref().unwrap_or(line) },
-                context,
-                outcome.map(|()| &*records),
-            ) {
+            let text =
+                UnitText { line: number, start, original: public.as_deref().unwrap_or(line) };
+            if !sink.unit(text, context, outcome.map(|()| &workspace.records)) {
                 return;
             }
         }

@@ -8,12 +8,23 @@ use crate::frame::time::Stamp;
 #[derive(Default)]
 pub struct Records {
     text: Vec<u8>,
-    items: Vec<(Range<usize>, Range<usize>, Stamp<'static>)>,
+    items: Vec<Item>,
+    /// For line protocol, hashes of the series' name and of the tag keys that the name leaves out.
+    pub(super) series: Option<(u64, u64)>,
+}
+
+struct Item {
+    source: Range<usize>,
+    /// How much of the source is the id as it was sent.
     device_len: usize,
+    line: Range<usize>,
+    time: Stamp<'static>,
 }
 
 pub struct StoredLine<'a> {
     pub source: &'a [u8],
+    /// The id as it was sent, without the name of a value: what credentials must allow.
+    pub device: &'a [u8],
     /// With its line end.
     pub line: &'a [u8],
     /// Without its fraction.
@@ -24,19 +35,20 @@ impl Records {
     pub fn clear(&mut self) {
         self.text.clear();
         self.items.clear();
+        self.series = None;
     }
 
-    pub fn frame(&mut self, frame: &Frame) {
-        self.named_frame(frame, "", b"");
+    pub fn is_empty(&self) -> bool {
+        self.items.is_empty()
     }
 
     /// A frame of the source `<id><suffix>`, with a flag as its fourth field if there is one.
     pub fn named_frame(&mut self, frame: &Frame, suffix: &str, flag: &[u8]) {
         let start = self.text.len();
         frame.write_as(suffix, flag, &mut self.text);
-        self.device_len = frame.id.len();
         let source = start..start + frame.id.len() + suffix.len();
-        self.items.push((source, start..self.text.len(), frame.time.whole_seconds()));
+        let (line, time) = (start..self.text.len(), frame.time.whole_seconds());
+        self.items.push(Item { source, device_len: frame.id.len(), line, time });
     }
 
     /// Stores `line` as it came, except that its line breaks are removed.
@@ -45,18 +57,14 @@ impl Records {
         self.text.extend_from_slice(source.as_bytes());
         crate::frame::text::flatten(line, &mut self.text);
         self.text.push(b'\n');
-        self.device_len = source.len();
-        self.items.push((start..middle, middle..self.text.len(), time.whole_seconds()));
-    }
-
-    /// The id as it was sent, without the name of a value: what credentials must allow.
-    pub fn device(&self) -> Option<&[u8]> {
-        self.iter().next().map(|record| &record.source[..self.device_len])
+        let (line, time) = (middle..self.text.len(), time.whole_seconds());
+        self.items.push(Item { source: start..middle, device_len: source.len(), line, time });
     }
 
     pub fn iter(&self) -> impl Iterator<Item = StoredLine<'_>> {
         let text = |range: &Range<usize>| &self.text[range.clone()];
-        self.items.iter().map(move |(source, line, time)| StoredLine {
+        self.items.iter().map(move |Item { source, device_len, line, time }| StoredLine {
+            device: &text(source)[..*device_len],
             source: text(source),
             line: text(line),
             time,

@@ -2,7 +2,7 @@
 
 use super::records::Records;
 use crate::frame::Reason;
-use crate::frame::reject::Context;
+use crate::frame::context::Context;
 
 /// A unit as it came, and where it is in its body.
 #[derive(Clone, Copy)]
@@ -24,11 +24,33 @@ pub trait Sink {
         outcome: Result<&Records, Reason>,
     ) -> bool;
 
+    /// Why [`Self::unit`] would refuse `records`, if it would.
+    fn check(&self, _records: &Records) -> Result<(), Reason> {
+        Ok(())
+    }
+
+    /// Whether the rejected elements of a JSON document's array come one by one. Otherwise those of
+    /// one reason come together, in a copy of the document that can be read again.
+    fn takes_elements(&self) -> bool {
+        false
+    }
+
     /// The units that follow have another context than those so far.
     fn context_ends(&mut self, _context: &Context) {}
 
     /// May take native lines off the front of `text` by a faster way, and says how many.
     fn take_clean(&mut self, _text: &mut &[u8]) -> u64 {
         0
+    }
+}
+
+/// Takes nothing, for a reading that is done only for its context and survey.
+impl Sink for () {
+    fn unit(&mut self, _: UnitText, _: &Context, _: Result<&Records, Reason>) -> bool {
+        true
+    }
+
+    fn takes_elements(&self) -> bool {
+        true
     }
 }

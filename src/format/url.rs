@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use percent_encoding::percent_decode;
 
-use crate::frame::reject::Context;
+use crate::frame::context::Context;
 
 /// Where a token may be. `p` is where InfluxDB's clients put a password.
 pub const SECRET_PARAMETERS: [&str; 2] = ["token", "p"];
@@ -64,5 +64,5 @@ pub fn decode(text: &str) -> String {
 pub fn context(id_in_path: Option<&str>, query: Option<&str>) -> Context {
     let given = |name| Some(String::from_utf8_lossy(&parameter(query?.as_bytes(), name)?).into());
     let source = id_in_path.map(decode).or_else(|| given("source"));
-    Context { source, precision: given("precision"), header: None }
+    Context { source, precision: given("precision"), ..Context::default() }
 }

@@ -30,6 +30,18 @@ pub fn parse(field: &[u8]) -> Result<&str, Reason> {
     valid.then_some(id).ok_or(Reason::Id)
 }
 
+/// Drops what keeps a spreadsheet from taking an id for a number: `="007"` or `'007`.
+#[inline]
+pub fn unprotected(field: &[u8]) -> &[u8] {
+    match field {
+        // Inside a quoted field, the quotes are doubled.
+        [b'=', b'"', b'"', id @ .., b'"', b'"']
+        | [b'=', b'"', id @ .., b'"']
+        | [b'\'', id @ ..] => id,
+        _ => field,
+    }
+}
+
 pub fn is_forbidden(c: char) -> bool {
     c.is_control() || matches!(c, ',' | ';' | '"' | '\'')
 }

@@ -1,6 +1,7 @@
 //! What a frame is: ids, times, values and the lines that hold them. No I/O.
 
 pub mod clean;
+pub mod context;
 pub mod id;
 mod line;
 pub mod native;

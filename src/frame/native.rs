@@ -7,6 +7,21 @@ use super::{Frame, Reason, id};
 
 /// Reads one line that is not blank.
 pub fn parse<'a>(line: &'a [u8], clock: &Clock) -> Result<Frame<'a>, Reason> {
+    let NativeFields { id, time, value, .. } = split(line)?;
+    let time = Stamp::parse(time, clock.rules)?;
+    clock.check(&time)?;
+    Ok(Frame { id, time, value: Value::parse(value)? })
+}
+
+pub struct NativeFields<'a> {
+    pub id: &'a str,
+    pub time: &'a [u8],
+    pub value: &'a [u8],
+    pub separator: u8,
+}
+
+#[inline]
+pub fn split(line: &[u8]) -> Result<NativeFields<'_>, Reason> {
     if line.len() > text::MAX_LINE_BYTES {
         return Err(Reason::TooLong);
     }
@@ -18,10 +33,7 @@ pub fn parse<'a>(line: &'a [u8], clock: &Clock) -> Result<Frame<'a>, Reason> {
     if rest.is_some_and(|rest| !text::is_blank(rest)) {
         return Err(Reason::TooManyFields);
     }
-    let id = id::parse(id)?;
-    let time = Stamp::parse(time, clock.rules)?;
-    clock.check(&time)?;
-    Ok(Frame { id, time, value: Value::parse(value)? })
+    Ok(NativeFields { id: id::parse(id::unprotected(id))?, time, value, separator })
 }
 
 /// Finds the line's separator. No id contains one, so the first decides, except that a tab before a

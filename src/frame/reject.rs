@@ -5,23 +5,10 @@ use std::borrow::Cow;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 
+use super::context::Context;
+
 /// JSON spends six bytes on a control character. Past this many, base64 is used instead.
 const MAX_CONTROL_BYTES: usize = 1024;
-
-/// What a request says about its body. A reject keeps it, so that it can be read again.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Context {
-    /// The id that the URL gave.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub source: Option<String>,
-    /// The line that names the columns.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub header: Option<String>,
-    /// The unit of line protocol's timestamps.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub precision: Option<String>,
-}
 
 #[derive(Serialize, Deserialize)]
 pub struct Reject<'a> {

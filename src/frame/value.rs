@@ -3,7 +3,7 @@
 use super::Reason;
 use super::text::digits;
 
-const MISSING: [&[u8]; 5] = [b"", b"null", b"nan", b"n/a", b"?"];
+const MISSING: [&[u8]; 8] = [b"", b"null", b"nan", b"n/a", b"#n/a", b"?", b"-", "–".as_bytes()];
 
 /// A decimal number's text; empty if the reading is missing.
 #[derive(Clone, Copy)]

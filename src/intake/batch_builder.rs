@@ -7,7 +7,7 @@ use uuid::Uuid;
 use super::receipt::{Receipt, RecentReject};
 use super::stream::{Origin, Stream};
 use crate::access::{KnownSources, Listing};
-use crate::format::{Context, Kind, Records, Sink, UnitText};
+use crate::format::{Context, Kind, Preamble, Records, Sink, UnitText, Workspace};
 use crate::frame::clean::DayPattern;
 use crate::frame::reject::{Original, Reject};
 use crate::frame::time::{Clock, Rules, Stamp, Zone};
@@ -46,7 +46,7 @@ struct RequestRejects {
 /// Buffers that are reused between requests, so that reading a frame allocates nothing.
 #[derive(Default)]
 pub struct Scratch {
-    records: Records,
+    workspace: Workspace,
     path: Vec<u8>,
 }
 
@@ -55,22 +55,59 @@ impl Stream {
     /// larger than `limit` bytes.
     pub fn read(
         &self,
-        body: &[u8],
+        mut body: &[u8],
         origin: &Origin,
         scratch: &mut Scratch,
         batch: &mut Batch,
         limit: usize,
     ) -> Receipt {
-        let (known, mut context) = (self.known.get(), origin.context.clone());
-        let mut builder = BatchBuilder::new(self, origin, &known, &mut scratch.path, batch, limit);
         let rules = &self.route.format.rules;
         let slack = origin.replay.map(|replay| Rules {
             max_ahead: rules.max_ahead + replay.clock_slack,
             ..rules.clone()
         });
         let clock = Clock { rules: slack.as_ref().unwrap_or(rules), now_ms: origin.now_ms };
-        self.route.format.read(body, &clock, &mut context, &mut scratch.records, &mut builder);
-        builder.finish(context)
+        let (known, format, Scratch { workspace, path }) =
+            (self.known.get(), &self.route.format, scratch);
+        let (mut context, mut hours) = (origin.context.clone(), None);
+        if let Some(preamble) = Preamble::take(&mut body) {
+            (context, hours) = (
+                Context {
+                    source: context.source,
+                    precision: context.precision,
+                    ..preamble.context
+                },
+                preamble.hours,
+            );
+        }
+        let savepoint = batch.savepoint();
+        loop {
+            workspace.survey.clear();
+            match &hours {
+                Some(hours) => workspace.hours.clone_from(hours),
+                // Rejects are replayed one by one, in the order in which they came.
+                None if origin.replay.is_some() => {}
+                None => workspace.hours.clear(),
+            }
+            let (mut builder, mut found) =
+                (BatchBuilder::new(self, origin, &known, path, batch, limit), context.clone());
+            format.read(body, &clock, &mut found, workspace, &mut builder);
+            let mut receipt = builder.finish(&found);
+            let is_first_look = context.findings.is_none() && batch.size() <= limit;
+            let Some(findings) = is_first_look
+                .then(|| format.second_look(&workspace.survey, receipt.lines.rejects > 0))
+                .flatten()
+            else {
+                if let Some(&(_, reason)) =
+                    receipt.errors.last().filter(|_| origin.replay.is_none())
+                {
+                    receipt.hint = format.explain(body, &found, reason, receipt.lines.frames == 0);
+                }
+                return receipt;
+            };
+            batch.roll_back(savepoint);
+            context.findings = Some(findings.into());
+        }
     }
 }
 
@@ -115,14 +152,9 @@ impl Sink for BatchBuilder<'_> {
         outcome: Result<&Records, Reason>,
     ) -> bool {
         self.last_time = None;
-        match outcome.and_then(|records| {
-            records
-                .device()
-                .map(|id| self.admit(id).and_then(|()| self.stream.route.check_names(records)))
-                .transpose()
-        }) {
-            Ok(None) => self.receipt.filtered += 1,
-            Ok(Some(records)) => {
+        match outcome.and_then(|records| self.check(records).map(|()| records)) {
+            Ok(records) if records.is_empty() => self.receipt.filtered += 1,
+            Ok(records) => {
                 for record in records.iter() {
                     let key =
                         self.stream.route.template.write(record.source, record.time, self.path);
@@ -134,6 +166,17 @@ impl Sink for BatchBuilder<'_> {
             Err(reason) => self.reject(line, original, context, reason),
         }
         self.batch.size() <= self.limit
+    }
+
+    #[inline]
+    fn check(&self, records: &Records) -> Result<(), Reason> {
+        let mut last = None;
+        for record in
+            records.iter().filter(|record| last.replace(record.device) != Some(record.device))
+        {
+            self.admit(record.device)?;
+        }
+        self.stream.route.check_names(records)
     }
 
     fn context_ends(&mut self, context: &Context) {
@@ -228,8 +271,15 @@ impl<'a> BatchBuilder<'a> {
         }
         if self.origin.replay.is_some() {
             return;
-        } else if receipt.lines.rejects <= MAX_SINGLE_REJECTS
-            && self.rejects().bytes < MAX_SINGLE_BYTES
+        }
+        // A group has one line for each reject, and only JSON means the same without its line breaks.
+        let has_breaks = || {
+            !self.stream.route.format.kind.is_json()
+                && memchr::memchr2(b'\n', b'\r', original).is_some()
+        };
+        if has_breaks()
+            || (self.receipt.lines.rejects <= MAX_SINGLE_REJECTS
+                && self.rejects().bytes < MAX_SINGLE_BYTES)
         {
             return self.keep(number, 1, original, context, reason);
         }
@@ -277,8 +327,8 @@ impl<'a> BatchBuilder<'a> {
         self.batch.push(&target, Lines { frames: 0, rejects: lines.into() }, &json);
     }
 
-    fn finish(mut self, context: Context) -> Receipt {
-        self.context_ends(&context);
-        Receipt { header: context.header, ..self.receipt }
+    fn finish(mut self, context: &Context) -> Receipt {
+        self.context_ends(context);
+        self.receipt
     }
 }

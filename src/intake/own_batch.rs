@@ -7,7 +7,6 @@ use super::batch_builder::Scratch;
 use super::receipt::Receipt;
 use super::retries::{KeepError, RetryTurn};
 use super::stream::{Origin, Stream};
-use crate::format::Kind;
 use crate::journal::Class;
 use crate::journal::record::Batch;
 
@@ -42,10 +41,10 @@ impl Stream {
         let turn = turn.zip(digest);
         let earlier = turn.as_ref().map(|(turn, digest)| turn.earlier(*digest, &self.log, now_ms));
         if let Some((mut receipt, earlier)) = earlier.transpose()?.flatten() {
-            // The journal does not keep the header of the first reply, as it can be long.
-            if self.route.format.kind == Kind::Delimited {
-                receipt.header =
-                    self.read(body, origin, &mut Scratch::default(), &mut batch, limit).header;
+            // The journal does not keep the hint of the first reply, as it can be long.
+            if receipt.lines.rejects > 0 {
+                receipt.hint =
+                    self.read(body, origin, &mut Scratch::default(), &mut batch, limit).hint;
             }
             return Ok(OwnBatch {
                 batch: Batch::default(),

@@ -17,7 +17,8 @@ pub struct Receipt {
     pub errors: Vec<(u64, Reason)>,
     /// The number of rejects for each `Reason`, or empty if there were no rejects.
     pub by_reason: Vec<u64>,
-    pub header: Option<String>,
+    /// What to change, where the reasons alone do not say.
+    pub hint: Option<String>,
     /// The last reject among `errors`, as an example for the admin page.
     pub sample: Option<Box<RecentReject>>,
 }

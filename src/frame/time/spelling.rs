@@ -1,17 +1,16 @@
 //! Reads the ways in which senders spell a time. It takes what has one meaning and guesses nothing.
 
-use chrono::format::{Parsed, StrftimeItems};
+use chrono::format::{Item, Parsed, StrftimeItems};
 use chrono::{Month, NaiveDate, NaiveTime};
 
 use super::rules::{DateOrder, Rules};
 use super::stamp::{Offset, Stamp};
+use super::zone::Zone;
 use crate::frame::Reason;
 use crate::frame::text::{digits, number, trim_start};
 
-/// The number of digits tells Unix seconds from milliseconds: twelve digits of seconds would be
-/// after the year 5000, and eleven digits of milliseconds before 1974.
-const MAX_SECONDS_DIGITS: usize = 11;
-const MAX_MILLISECONDS_DIGITS: usize = 13;
+/// A year of two digits is in the last century from this one on.
+const FIRST_SHORT_YEAR: u32 = 70;
 
 impl<'a> Stamp<'a> {
     pub fn parse(field: &'a [u8], rules: &Rules) -> Result<Self, Reason> {
@@ -20,7 +19,35 @@ impl<'a> Stamp<'a> {
         }
         let mut text = Cursor(field);
         let date = text.date(rules.date_order)?;
-        text.time_on(date).filter(|_| text.0.is_empty()).ok_or(Reason::Time)
+        let stamp = text.time_on(date).ok_or(Reason::Time)?;
+        if text.0.is_empty() { Ok(stamp) } else { stamp.with_zone_name(text.0, rules.zone) }
+    }
+
+    /// Takes in the `EDT`, `(EDT)` or `[America/New_York]` that follows a time.
+    #[cold]
+    fn with_zone_name(self, rest: &[u8], zone: Zone) -> Result<Self, Reason> {
+        let (name, is_bracketed) = match trim_start(rest) {
+            [b'(', name @ .., b')'] | [b'[', name @ .., b']'] => (name, true),
+            name => (name, false),
+        };
+        let is_abbreviation =
+            (3..=5).contains(&name.len()) && name.iter().all(u8::is_ascii_alphabetic);
+        match self.offset {
+            Offset::Unstated if name.eq_ignore_ascii_case(b"utc") => {
+                Ok(Self { offset: Offset::Utc, ..self })
+            }
+            Offset::Unstated if is_abbreviation => {
+                Ok(self
+                    .with_offset(zone.offset_called(name, self.local).ok_or(Reason::Abbreviation)?))
+            }
+            Offset::Stated { .. } | Offset::Utc if is_abbreviation || is_bracketed => Ok(self),
+            _ => Err(Reason::Time),
+        }
+    }
+
+    /// Whether `format` is one for strftime.
+    pub fn is_format(format: &str) -> bool {
+        format.contains('%') && StrftimeItems::new(format).all(|item| item != Item::Error)
     }
 
     /// Reads a date with no time of day, as its midnight.
@@ -33,39 +60,64 @@ impl<'a> Stamp<'a> {
     }
 
     /// Reads a strftime `format`, which may lack the offset or the time of day.
-    pub fn parse_as(field: &[u8], format: &str, buffer: &'a mut Vec<u8>) -> Result<Self, Reason> {
-        let (text, mut parsed) = (String::from_utf8_lossy(field), Parsed::new());
-        let spelled = chrono::format::parse(&mut parsed, text.trim(), StrftimeItems::new(format))
-            .and_then(|()| {
-                if parsed.timestamp().is_some() {
-                    return Ok(format!("{:?}", parsed.to_datetime_with_timezone(&chrono::Utc)?));
-                } else if parsed.hour_mod_12().is_none() {
-                    parsed.set_hour(0)?;
-                }
-                parsed.set_minute(parsed.minute().unwrap_or(0).into())?;
-                match parsed.offset() {
-                    Some(_) => parsed.to_datetime().map(|time| format!("{time:?}")),
-                    None => parsed.to_naive_datetime_with_offset(0).map(|time| format!("{time:?}")),
-                }
-            });
-        *buffer = spelled.map_err(|_| Reason::TimeFormat)?.into();
-        Self::parse(buffer, &Rules::default())
+    pub fn parse_as(
+        field: &[u8],
+        format: &str,
+        zone: Zone,
+        buffer: &'a mut Vec<u8>,
+    ) -> Result<Self, Reason> {
+        let text = String::from_utf8_lossy(field);
+        let spelled = match format.contains("%Z") {
+            false => respell(&text, format),
+            // chrono skips an abbreviation unread, so each word is tried in its place.
+            true => text.split(|c: char| !c.is_ascii_alphabetic()).find_map(|word| {
+                Some(format!("{} {word}", respell(&text, &format.replace("%Z", word))?))
+            }),
+        };
+        *buffer = spelled.ok_or(Reason::TimeFormat)?.into();
+        Self::parse(buffer, &Rules { zone, ..Rules::default() })
     }
 }
 
-/// How many of a Unix time's whole digits are milliseconds.
+/// Spells in ISO 8601 what `format` reads from `text`.
+fn respell(text: &str, format: &str) -> Option<String> {
+    let mut parsed = Parsed::new();
+    let spelled = chrono::format::parse(&mut parsed, text.trim(), StrftimeItems::new(format))
+        .and_then(|()| {
+            if parsed.timestamp().is_some() {
+                return Ok(format!("{:?}", parsed.to_datetime_with_timezone(&chrono::Utc)?));
+            } else if parsed.hour_mod_12().is_none() {
+                parsed.set_hour(0)?;
+            }
+            parsed.set_minute(parsed.minute().unwrap_or(0).into())?;
+            match parsed.offset() {
+                Some(_) => parsed.to_datetime().map(|time| format!("{time:?}")),
+                None => parsed.to_naive_datetime_with_offset(0).map(|time| format!("{time:?}")),
+            }
+        });
+    spelled.ok()
+}
+
+/// How many of a Unix time's whole digits are a fraction of a second. The number of digits tells the
+/// unit: twelve digits of seconds would be after the year 5000, and eleven of milliseconds before
+/// 1974. Fourteen digits are a date and time.
 fn unix_decimals(digits: &[u8]) -> Option<usize> {
-    let decimals = if digits.len() > MAX_SECONDS_DIGITS { 3 } else { 0 };
-    (1..=MAX_MILLISECONDS_DIGITS).contains(&digits.len()).then_some(decimals)
+    match digits.len() {
+        1..=11 => Some(0),
+        12 | 13 => Some(3),
+        15 | 16 => Some(6),
+        18 | 19 => Some(9),
+        _ => None,
+    }
 }
 
 fn unix<'a>(field: &'a [u8], rules: &Rules) -> Option<Stamp<'a>> {
     let mut text = Cursor(field);
     let (whole, fraction) = (text.digits(), text.fraction());
-    let millis_len = unix_decimals(whole).filter(|_| text.0.is_empty())?;
-    let (seconds, millis) = whole.split_at(whole.len() - millis_len);
+    let decimals = unix_decimals(whole).filter(|_| text.0.is_empty())?;
+    let (seconds, parts) = whole.split_at(whole.len() - decimals);
     let stamp = Stamp::from_unix(number(seconds) as i64, rules.zone)?;
-    Some(Stamp { fraction: [millis, fraction], ..stamp })
+    Some(Stamp { fraction: [parts, fraction], ..stamp })
 }
 
 /// One of a date's three parts.
@@ -163,7 +215,13 @@ impl<'a> Cursor<'a> {
 
     fn date(&mut self, order: DateOrder) -> Result<NaiveDate, Reason> {
         use DatePart::{Month, Short, Year};
-        let (year, month, day) = match (self.parts().ok_or(Reason::Time)?, order) {
+        let (text, mut parts) = (self.0, self.parts().ok_or(Reason::Time)?);
+        if let [Short(_) | Month(_), _, Short(year)] = parts
+            && order != DateOrder::Ymd
+        {
+            parts[2] = Year(year + if year < FIRST_SHORT_YEAR { 2000 } else { 1900 });
+        }
+        let (year, month, day) = match (parts, order) {
             ([Year(y), Short(m) | Month(m), Short(d)], _)
             | ([Short(d), Month(m), Year(y)] | [Month(m), Short(d), Year(y)], _)
             | ([Short(d), Short(m), Year(y)], DateOrder::Dmy)
@@ -172,7 +230,10 @@ impl<'a> Cursor<'a> {
             ([Short(_) | Month(_), _, Short(_)], _) => return Err(Reason::ShortYear),
             _ => return Err(Reason::Time),
         };
-        NaiveDate::from_ymd_opt(year as i32, month, day).ok_or(Reason::Time)
+        NaiveDate::from_ymd_opt(year as i32, month, day).ok_or_else(|| {
+            let fits_other = DateOrder::shown_by(text).is_some_and(|shown| shown != order);
+            if fits_other { Reason::OtherOrder } else { Reason::Time }
+        })
     }
 
     fn time_on(&mut self, date: NaiveDate) -> Option<Stamp<'a>> {
@@ -213,7 +274,8 @@ impl<'a> Cursor<'a> {
             return Some(if named { Offset::Utc } else { Offset::Unstated });
         };
         let hours = self.fixed(2)?;
-        let has_minutes = self.eat(b":").is_some() || !self.0.is_empty();
+        let has_minutes =
+            self.eat(b":").is_some() || self.0.first().is_some_and(u8::is_ascii_digit);
         let minutes = if has_minutes { self.fixed(2)? } else { 0 };
         let offset = Offset::Stated { negative: sign == b'-', minutes: hours * 60 + minutes };
         (hours < 24 && minutes < 60).then_some(offset)

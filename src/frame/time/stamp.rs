@@ -1,6 +1,6 @@
 //! A timestamp, and its stored spelling.
 
-use chrono::{DateTime, Datelike, NaiveDate as Date, NaiveDateTime, Timelike};
+use chrono::{DateTime, Datelike, NaiveDate as Date, NaiveDateTime, TimeDelta, Timelike};
 
 use super::zone::Zone;
 use crate::frame::text::number;
@@ -17,7 +17,7 @@ pub(super) enum Offset {
 }
 
 impl Offset {
-    fn east(seconds: i32) -> Self {
+    pub(super) fn east(seconds: i32) -> Self {
         Self::Stated { negative: seconds < 0, minutes: seconds.unsigned_abs() / 60 }
     }
 }
@@ -63,6 +63,30 @@ impl<'a> Stamp<'a> {
 
     pub fn date(&self) -> Date {
         self.local.date()
+    }
+
+    pub fn has_offset(&self) -> bool {
+        self.offset != Offset::Unstated
+    }
+
+    pub fn without_offset(self) -> Self {
+        Self { offset: Offset::Unstated, ..self }
+    }
+
+    /// The same wall-clock time, so many seconds east of UTC.
+    pub fn with_offset(self, east: i32) -> Self {
+        Self { offset: Offset::east(east), ..self }
+    }
+
+    /// Moves the wall-clock time, and keeps the offset.
+    pub fn plus(self, seconds: i64) -> Self {
+        let local = self.local.checked_add_signed(TimeDelta::seconds(seconds));
+        Self { local: local.unwrap_or(self.local), ..self }
+    }
+
+    /// Another instant in `zone`, with this one's fraction of a second.
+    pub fn moved_to(self, unix_seconds: i64, zone: Zone) -> Option<Self> {
+        Some(Self { fraction: self.fraction, ..Self::from_unix(unix_seconds, zone)? })
     }
 
     pub fn hour(&self) -> [u8; 2] {

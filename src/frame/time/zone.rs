@@ -56,6 +56,18 @@ impl Zone {
             AmbiguousOffset::Fold { before, after } => (before.seconds(), Some(after.seconds())),
         }
     }
+
+    /// The offset that `abbreviation` has in this zone at about the wall-clock time `local`. It also
+    /// looks half a year either way, because some clocks keep standard time all year.
+    pub(super) fn offset_called(self, abbreviation: &[u8], local: NaiveDateTime) -> Option<i32> {
+        const SEASON: i64 = 91 * 24 * 3600;
+        let (zone, about) = (self.0?, local.and_utc().timestamp());
+        [0, -1, 1, -2, 2].into_iter().find_map(|seasons| {
+            let info = zone.to_offset_info(Timestamp::from_second(about + seasons * SEASON).ok()?);
+            let is_called = info.abbreviation().as_bytes().eq_ignore_ascii_case(abbreviation);
+            is_called.then(|| info.offset().seconds())
+        })
+    }
 }
 
 impl FromStr for Zone {

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use super::state::Resumed;
 use super::summary::ImportSummary;
+use super::text_file::PIECE_BYTES;
 use crate::config::Route;
 use crate::format::{Context, Records, Sink, UnitText};
 use crate::frame::Reason;
@@ -19,11 +20,16 @@ pub struct Mapper<'a> {
     pub resumed: Option<&'a Resumed>,
     pub summary: &'a mut ImportSummary,
     pub dry_run: bool,
-    pub mapped: Mapped,
+    /// A piece may grow to many times its size, so its frames are posted in parts.
+    pub parts: Vec<Part>,
+    /// The reason of the last reject.
+    pub reason: Option<Reason>,
 }
 
 #[derive(Default)]
-pub struct Mapped {
+pub struct Part {
+    /// Where in the file it begins.
+    pub start: u64,
     /// The frames, or in a dry run the lines to show.
     pub out: Vec<u8>,
     /// The stretches of the file that were rejected.
@@ -35,8 +41,15 @@ pub struct Mapped {
 
 impl Sink for Mapper<'_> {
     fn unit(&mut self, text: UnitText, _: &Context, outcome: Result<&Records, Reason>) -> bool {
-        let (start, mapped) = (self.offset + text.start as u64, &mut self.mapped);
-        let follows_reject = std::mem::take(&mut mapped.last_was_rejected);
+        let start = self.offset + text.start as u64;
+        if self.parts.last().is_none_or(|part| part.out.len() >= PIECE_BYTES) {
+            self.parts.push(Part {
+                start: if self.parts.is_empty() { self.offset } else { start },
+                ..Part::default()
+            });
+        }
+        let part = self.parts.last_mut().expect("one has been added");
+        let follows_reject = std::mem::take(&mut part.last_was_rejected);
         let earlier = self.resumed.filter(|resumed| start < resumed.sent.offset);
         let waits = |resumed: &Resumed| {
             resumed.waiting.range(..=start).next_back().is_some_and(|(_, &end)| start < end)
@@ -44,30 +57,31 @@ impl Sink for Mapper<'_> {
         if earlier.is_some_and(|resumed| !waits(resumed)) {
             return true;
         }
-        let outcome = outcome.and_then(|records| self.route.check_names(records));
-        mapped.progressed |= outcome.is_ok() || earlier.is_none();
+        let outcome = outcome.and_then(|records| self.route.check_names(records).map(|()| records));
+        part.progressed |= outcome.is_ok() || earlier.is_none();
         match outcome {
-            Ok(records) if records.device().is_none() => self.summary.filtered += 1,
+            Ok(records) if records.is_empty() => self.summary.filtered += 1,
             Ok(records) if self.dry_run => {
                 for record in records.iter() {
                     self.summary.frames += 1;
                     if self.summary.frames <= DRY_RUN_FRAMES {
                         let mut path = Vec::new();
                         self.route.template.write(record.source, record.time, &mut path);
-                        mapped.out.extend(
+                        part.out.extend(
                             [&path, &b"  "[..], record.line.trim_ascii_end(), b"\n"].concat(),
                         );
                     }
                 }
             }
             Ok(records) => {
-                records.iter().for_each(|record| mapped.out.extend_from_slice(record.line))
+                records.iter().for_each(|record| part.out.extend_from_slice(record.line))
             }
             Err(reason) => {
                 let first =
-                    mapped.rejected.pop_if(|_| follows_reject).map_or(start, |(first, _)| first);
-                mapped.rejected.push((first, start + text.original.len() as u64));
-                mapped.last_was_rejected = true;
+                    part.rejected.pop_if(|_| follows_reject).map_or(start, |(first, _)| first);
+                part.rejected.push((first, start + text.original.len() as u64));
+                part.last_was_rejected = true;
+                self.reason = Some(reason);
                 self.summary.waiting += u64::from(self.resumed.is_some());
                 self.summary.rejected_before +=
                     u64::from(earlier.is_some_and(|resumed| !resumed.sent.nothing_stored));
@@ -75,6 +89,10 @@ impl Sink for Mapper<'_> {
                 self.summary.note(self.file, self.lines_before + text.line, reason.message());
             }
         }
+        true
+    }
+
+    fn takes_elements(&self) -> bool {
         true
     }
 }

@@ -5,12 +5,13 @@ use std::collections::BTreeMap;
 use std::io::ErrorKind;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use indicatif::ProgressBar;
 use serde::Deserialize;
 use ureq::{Agent, Error};
 use uuid::Uuid;
 
+use crate::format::{Description, Format};
 use crate::http::SEQUENCE_HEADER;
 use crate::http::client::Credentials;
 
@@ -25,7 +26,7 @@ pub struct Acknowledgement {
     pub filtered: u64,
     pub reasons: BTreeMap<String, u64>,
     pub errors: Vec<LineError>,
-    pub header: Option<String>,
+    pub hint: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -63,16 +64,37 @@ impl Poster {
         bar: &ProgressBar,
     ) -> Result<Acknowledgement> {
         self.failed = true;
-        let reply = self.exchange(body, sequence, what, bar)?.ok().context(OUTDATED_STATE)?;
+        let reply =
+            self.exchange(body, &headers(sequence), what, bar)?.ok().context(OUTDATED_STATE)?;
         self.failed = false;
         serde_json::from_str(&reply).context("the answer is not metergate's")
+    }
+
+    /// Asks how the stream reads.
+    pub fn describe(&self) -> Result<Format> {
+        let headers = [("Prefer", "return=description".into())];
+        let reply = self.exchange(
+            b"",
+            &headers,
+            "the question of how its stream reads",
+            &ProgressBar::hidden(),
+        )?;
+        let description =
+            reply.ok().and_then(|reply| serde_json::from_str::<Description>(&reply).ok());
+        let description = description
+            .context("the answer is not metergate's, or is that of an older release than this")?;
+        description
+            .into_format()
+            .map_err(|why| anyhow!("the gateway's stream needs a newer `metergate send`: {why}"))
     }
 
     /// Finds out whether the piece `sequence` was stored, and makes sure that it cannot be stored
     /// later: it posts an empty body in its place, which the gateway refuses if it has the piece.
     pub fn was_stored(&self, sequence: (Uuid, u64), digest: u64) -> Result<bool> {
         let what = "the piece that an earlier run was sending";
-        let Err(refusal) = self.exchange(b"", Some(sequence), what, &ProgressBar::hidden())? else {
+        let Err(refusal) =
+            self.exchange(b"", &headers(Some(sequence)), what, &ProgressBar::hidden())?
+        else {
             return Ok(false);
         };
         ensure!(refusal.contains(&format!("{digest:016x}")), OUTDATED_STATE);
@@ -83,20 +105,17 @@ impl Poster {
     fn exchange(
         &self,
         body: &[u8],
-        sequence: Option<(Uuid, u64)>,
+        headers: &[(&str, String)],
         what: &str,
         bar: &ProgressBar,
     ) -> Result<Result<String, String>> {
-        let identity = match sequence {
-            Some((sender, number)) => (SEQUENCE_HEADER, format!("{sender}/{number}")),
-            None => ("idempotency-key", Uuid::new_v4().to_string()),
-        };
+        let is_numbered = headers.iter().any(|(name, _)| *name == SEQUENCE_HEADER);
         let (began, mut failures) = (Instant::now(), 0);
         loop {
-            let why = match self.attempt(body, &identity) {
+            let why = match self.attempt(body, headers) {
                 Ok((200, reply)) => return Ok(Ok(reply)),
-                Ok((422, reply)) if sequence.is_some() => return Ok(Err(reply)),
-                Ok((409, _)) if sequence.is_some() => bail!(OUTDATED_STATE),
+                Ok((422, reply)) if is_numbered => return Ok(Err(reply)),
+                Ok((409, _)) if is_numbered => bail!(OUTDATED_STATE),
                 Ok((status @ (408 | 429 | 500..), _)) => format!("it answers {status}"),
                 Ok((status, reply)) => bail!(
                     "the gateway answers {status} to {what}: {}",
@@ -116,20 +135,24 @@ impl Poster {
         }
     }
 
-    fn attempt(
-        &self,
-        body: &[u8],
-        (header, identity): &(&str, String),
-    ) -> Result<(u16, String), Error> {
-        let mut request = self
-            .agent
-            .post(&self.url)
-            .header("Prefer", "return=representation")
-            .header(*header, identity);
+    fn attempt(&self, body: &[u8], headers: &[(&str, String)]) -> Result<(u16, String), Error> {
+        let mut request =
+            headers.iter().fold(self.agent.post(&self.url), |request, (name, value)| {
+                request.header(*name, value)
+            });
         if let Some(value) = &self.authorization {
             request = request.header("Authorization", value);
         }
         let mut reply = request.send(body)?;
         Ok((reply.status().as_u16(), reply.body_mut().read_to_string()?))
     }
+}
+
+/// The headers of a piece: its identity, and the wish for a whole receipt.
+fn headers(sequence: Option<(Uuid, u64)>) -> [(&'static str, String); 2] {
+    let identity = match sequence {
+        Some((sender, number)) => (SEQUENCE_HEADER, format!("{sender}/{number}")),
+        None => ("idempotency-key", Uuid::new_v4().to_string()),
+    };
+    [identity, ("Prefer", "return=representation".into())]
 }

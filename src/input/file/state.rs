@@ -80,12 +80,12 @@ impl SendState {
 
     /// Opens `file` where it is to be read from. With `read_again`, that is its beginning if some of
     /// its lines are waiting.
-    pub fn resume(
+    pub fn resume<'a>(
         &mut self,
         file: &Path,
-        open: impl Fn() -> Result<TextFile>,
+        open: impl Fn() -> Result<TextFile<'a>>,
         read_again: bool,
-    ) -> Result<(TextFile, Resumed)> {
+    ) -> Result<(TextFile<'a>, Resumed)> {
         ensure!(
             file != "-" && file.metadata()?.is_file(),
             "--state needs a file that can be read twice"
@@ -151,13 +151,11 @@ impl SendState {
         resumed: &mut Resumed,
         start: u64,
         input: &TextFile,
-        header: &Option<String>,
         waiting: Vec<(u64, u64)>,
     ) -> Advance {
         let Resumed { sent, place, original, head, .. } = resumed;
         if input.offset > sent.offset {
-            (sent.offset, sent.digest, sent.header) =
-                (input.offset, input.digest(), header.clone());
+            (sent.offset, sent.digest) = (input.offset, input.digest());
             sent.head_digest = xxh3_64(&head[..head.len().min(input.offset as usize)]);
         }
         (sent.manner, sent.in_doubt_to) = (self.manner.clone(), None);

@@ -32,7 +32,6 @@ pub struct SentFile {
     pub offset: u64,
     pub digest: String,
     pub head_digest: u64,
-    pub header: Option<String>,
     /// Mapping flags have rejected every line so far.
     #[serde(default)]
     pub nothing_stored: bool,

@@ -5,26 +5,28 @@ use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 use std::time::Duration;
 
-use crate::format::json::Units;
-use crate::frame::text;
 use anyhow::{Result, ensure};
+use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use xxhash_rust::xxh3::Xxh3Default;
 
-const PIECE_BYTES: usize = 512 << 10;
-const MAX_LINE_BYTES: usize = 8 << 20;
+use crate::format::Format;
+
+pub const PIECE_BYTES: usize = 512 << 10;
+const MAX_LINE_MIB: usize = 8;
+const MAX_DOCUMENT_MIB: usize = 256;
 /// A file that has not changed for this long is taken to be complete, even without a final line
 /// end.
 const SETTLED: Duration = Duration::from_secs(60);
 
-pub struct TextFile {
+pub struct TextFile<'a> {
     text: Box<dyn Read>,
     buffer: Vec<u8>,
     ended: bool,
-    json: bool,
-    may_grow: bool,
+    format: &'a Format,
+    pub may_grow: bool,
     pub bar: ProgressBar,
     /// `offset`, `lines` and `digest` describe the text that has been sent so far.
     pub offset: u64,
@@ -39,8 +41,12 @@ fn count_lines(text: &[u8]) -> u64 {
     count(b'\n').max(count(b'\r'))
 }
 
-impl TextFile {
-    pub fn open(path: &Path) -> Result<Self> {
+impl<'a> TextFile<'a> {
+    pub fn open(
+        path: &Path,
+        format: &'a Format,
+        encoding: Option<&'static Encoding>,
+    ) -> Result<Self> {
         let (raw, bar, may_grow): (Box<dyn Read>, _, _) = if path == "-" {
             (Box::new(std::io::stdin()), ProgressBar::no_length(), false)
         } else {
@@ -51,21 +57,24 @@ impl TextFile {
         let style = ProgressStyle::with_template(
             "{prefix} {wide_bar} {bytes}, {bytes_per_sec}, {eta} left",
         )?;
-        let bar = bar
-            .with_style(style)
-            .with_prefix(path.display().to_string())
-            .with_finish(ProgressFinish::AndClear);
+        let bar = bar.with_style(style).with_finish(ProgressFinish::AndClear);
         let mut raw = BufReader::new(bar.wrap_read(raw));
         let zipped = raw.fill_buf()?.starts_with(&[0x1F, 0x8B]);
         let plain: Box<dyn Read> =
             if zipped { Box::new(MultiGzDecoder::new(raw)) } else { Box::new(raw) };
-        let text = Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).build(plain));
-        let (buffer, ended, json, offset, lines, digest, unfinished) = Default::default();
+        let text = Box::new(
+            DecodeReaderBytesBuilder::new()
+                .encoding(encoding)
+                .bom_override(true)
+                .utf8_passthru(true)
+                .build(plain),
+        );
+        let (buffer, ended, offset, lines, digest, unfinished) = Default::default();
         let mut input = Self {
             text,
             buffer,
             ended,
-            json,
+            format,
             may_grow: may_grow && !zipped,
             bar,
             offset,
@@ -74,8 +83,7 @@ impl TextFile {
             unfinished,
         };
         input.fill(PIECE_BYTES)?;
-        input.json =
-            matches!(text::trim_start(&input.buffer).trim_ascii_start(), [b'{' | b'[', ..]);
+
         Ok(input)
     }
 
@@ -111,40 +119,26 @@ impl TextFile {
             if self.ended && !(will_return && self.may_grow) {
                 break self.buffer.len();
             }
-            let whole = self.whole();
+            let whole = self.format.whole_len(&self.buffer);
             if whole > 0 || self.ended {
                 break whole;
             }
-            ensure!(len < MAX_LINE_BYTES, "line {} is longer than 8 MiB", self.lines + 1);
+            let limit = if self.format.kind.is_json() { MAX_DOCUMENT_MIB } else { MAX_LINE_MIB };
+            ensure!(len < limit << 20, "line {} is longer than {limit} MiB", self.lines + 1);
             len *= 2;
         };
-        if end == 0 && !self.buffer.trim_ascii().is_empty() && !self.json {
+        if end == 0 && !self.buffer.trim_ascii().is_empty() && !self.format.kind.is_json() {
             let name = self.bar.prefix();
             self.bar.suspend(|| eprintln!("{name}: the last line has no line end, so it waits until it has one or is a minute old"));
         }
         Ok((end > 0).then(|| self.buffer.drain(..end).collect()))
     }
 
-    /// How much of the buffer is whole lines or values.
-    fn whole(&self) -> usize {
-        let buffer = &self.buffer[..];
-        // A CR at the very end may be half of a CRLF.
-        let lines = || {
-            memchr::memrchr2(b'\n', b'\r', buffer.strip_suffix(b"\r").unwrap_or(buffer))
-                .map_or(0, |at| at + 1)
-        };
-        if !self.json {
-            return lines();
-        }
-        // A broken value is sent too, unless it may be just the beginning of a valid one.
-        let unfinished = |rest| {
-            serde_json::from_slice::<serde::de::IgnoredAny>(rest).is_err_and(|error| error.is_eof())
-        };
-        let whole = Units::new(buffer).take_while(|unit| {
-            unit.value.is_ok()
-                || (unit.end < buffer.len() && !unfinished(&buffer[unit.end - unit.text.len()..]))
-        });
-        whole.last().map_or(0, |unit| unit.end)
+    /// Makes the text end at offset `len`. Nothing has been taken from it yet.
+    pub fn ending_at(mut self, len: u64) -> Self {
+        self.buffer.truncate(len.try_into().unwrap_or(usize::MAX));
+        self.text = Box::new(self.text.take(len - self.buffer.len() as u64));
+        self
     }
 
     /// Of the text before `offset`.
@@ -156,6 +150,7 @@ impl TextFile {
         self.offset += piece.len() as u64;
         self.lines += count_lines(piece);
         self.digest.update(piece);
-        self.unfinished = !self.json && !piece.ends_with(b"\n") && !piece.ends_with(b"\r");
+        self.unfinished =
+            !self.format.kind.is_json() && !piece.ends_with(b"\n") && !piece.ends_with(b"\r");
     }
 }

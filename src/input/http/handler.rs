@@ -15,7 +15,7 @@ use super::counters::Counters;
 use super::retry_header;
 use super::table::ConnectionSlot;
 use crate::access::Grant;
-use crate::format::{Context, Kind, url};
+use crate::format::{Context, Description, Kind, url};
 use crate::frame::Reason;
 use crate::http::{self, Failure, ListenerPolicy, Reply};
 use crate::intake::{
@@ -145,6 +145,11 @@ impl Handler {
         let grant = peer.policy.admit(request, peer.certified.as_ref())?;
         let (index, context) = self.route(request)?;
         let (stream, declared) = (&shared.streams[index], request.body().size_hint().lower());
+        if declared == 0
+            && request.headers().get("prefer").is_some_and(|value| value == "return=description")
+        {
+            return Ok(http::json(StatusCode::OK, &Description::of(&stream.route.format)));
+        }
         let bulk = (SMALL_BYTES as u64 + 1..=shared.max_body as u64).contains(&declared);
         let retry = retry_header::read(request.headers(), stream, &grant)?;
         // A repeat needs no room, so a full journal must not refuse it unread.
@@ -268,7 +273,9 @@ impl Handler {
         if full {
             body["filtered"] = receipt.filtered.into();
             body["reasons"] = reasons().map(|(reason, &count)| (reason.message(), count)).collect();
-            body["header"] = receipt.header.clone().into();
+        }
+        if let Some(hint) = &receipt.hint {
+            body["hint"] = hint.as_str().into();
         }
         http::json(status, &body)
     }

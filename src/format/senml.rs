@@ -1,0 +1,124 @@
+//! SenML in JSON (RFC 8428). A record's name is its source.
+
+use std::sync::LazyLock;
+
+use rust_decimal::Decimal;
+use serde::{Deserialize, Serialize};
+
+use super::fields::Row;
+use super::json::{Dialect, Units};
+use super::mapping::Mapping;
+use super::pointers::Pointers;
+use super::sink::{Sink, UnitText};
+use super::workspace::Workspace;
+use crate::frame::context::{Context, Header};
+use crate::frame::time::{Clock, Stamp};
+use crate::frame::value::Value;
+use crate::frame::{Frame, Reason, id};
+
+const LABELS: [&str; 13] =
+    ["/bn", "/bt", "/bu", "/bv", "/bs", "/n", "/t", "/u", "/v", "/vb", "/s", "/vs", "/vd"];
+const BASE_LABELS: usize = 5;
+static POINTERS: LazyLock<Pointers> = LazyLock::new(|| Pointers::of(&LABELS));
+/// A time below this is relative to the present.
+const FIRST_ABSOLUTE_TIME: i64 = 1 << 28;
+
+/// The base name, time, unit, value and sum, which hold until the end of their pack.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+struct Bases([Option<String>; BASE_LABELS]);
+
+pub fn read(
+    mapping: &Mapping,
+    body: &[u8],
+    clock: &Clock,
+    context: &mut Context,
+    workspace: &mut Workspace,
+    sink: &mut impl Sink,
+) {
+    let mut units = Units::new(body, Dialect { allows_nan: true, ..Dialect::default() });
+    let known = context.header.as_ref().and_then(|Header(text)| serde_json::from_slice(text).ok());
+    let (mut bases, mut fields): (Bases, _) = (known.unwrap_or_default(), vec![None; LABELS.len()]);
+    while let Some(unit) = units.next(&POINTERS, &mut fields) {
+        let row = Row::of(&fields);
+        let text =
+            |place| row.get(Some(place)).map(|text| str::from_utf8(text).unwrap_or_default());
+        if unit.follows_array || (0..BASE_LABELS).any(|place| text(place).is_some()) {
+            let Bases(earlier) = if unit.follows_array { Bases::default() } else { bases };
+            bases = Bases(std::array::from_fn(|place| {
+                text(place).map(String::from).or(earlier[place].clone())
+            }));
+            sink.context_ends(context);
+            context.header = Some(Header(serde_json::to_vec(&bases).expect("plain data")));
+        }
+        workspace.begin_unit();
+        let own = std::array::from_fn(|place| text(BASE_LABELS + place));
+        let has_bases = (0..BASE_LABELS).any(|place| text(place).is_some());
+        let outcome = unit.validity.and_then(|()| match own {
+            // A record may hold only bases, or text.
+            [.., None, None, None, text, data] if has_bases || text.or(data).is_some() => Ok(()),
+            _ => record(mapping, &bases, own, context, clock, workspace),
+        });
+        let text = UnitText { line: unit.line, start: unit.start, original: unit.text };
+        if !sink.unit(text, context, outcome.map(|()| &workspace.records)) {
+            return;
+        }
+    }
+}
+
+fn sum(parts: [Option<&str>; 2]) -> Option<Decimal> {
+    let number = |text: &str| text.parse().or_else(|_| Decimal::from_scientific(text)).ok();
+    parts.into_iter().flatten().try_fold(Decimal::ZERO, |sum, part| sum.checked_add(number(part)?))
+}
+
+fn record(
+    mapping: &Mapping,
+    Bases(bases): &Bases,
+    [name, time, unit, value, truth, total, ..]: [Option<&str>; 8],
+    context: &Context,
+    clock: &Clock,
+    workspace: &mut Workspace,
+) -> Result<(), Reason> {
+    let [base_name, base_time, base_unit, base_value, base_total] =
+        bases.each_ref().map(Option::as_deref);
+    let full_name = [base_name.unwrap_or(""), name.unwrap_or("")].concat();
+    // Without a base name, a name such as `temp` is unique only within the device that the URL gives.
+    let (id, mut suffix) = match mapping.source(None, context) {
+        Ok(device) if base_name.is_none() => {
+            (device, name.map_or(String::new(), |name| format!(".{name}")))
+        }
+        _ if full_name.is_empty() => return Err(Reason::NoId),
+        _ => (id::parse(full_name.as_bytes())?, String::new()),
+    };
+    // Records with no name of their own can differ only in their unit.
+    if let Some(unit) =
+        unit.filter(|&unit| name.is_none() && base_unit.is_some_and(|base| base != unit))
+    {
+        suffix += &format!(".{unit}");
+    }
+    let mut seconds = sum([base_time, time]).ok_or(Reason::Time)?;
+    if seconds < FIRST_ABSOLUTE_TIME.into() {
+        seconds += Decimal::new(clock.now_ms as i64, 3);
+    }
+    let seconds = seconds.to_string();
+    let time = Stamp::parse(seconds.as_bytes(), clock.rules)?;
+    clock.check(&time)?;
+    let truth = truth.map(|truth| match truth {
+        "true" => "1",
+        "false" => "0",
+        other => other,
+    });
+    for (own, base, label) in
+        [(value, base_value, ""), (truth, None, ""), (total, base_total, ".sum")]
+    {
+        let Some(own) = own else { continue };
+        let added = base
+            .filter(|_| !own.is_empty())
+            .map(|_| sum([base, Some(own)]).ok_or(Reason::Value))
+            .transpose()?;
+        let (text, suffix) =
+            (added.map_or(own.into(), |sum| sum.to_string()), [&suffix, label].concat());
+        let frame = Frame { id, time, value: Value::parse(text.as_bytes())? };
+        workspace.records.named_frame(&frame, id::parse_suffix(id, suffix.as_bytes())?, b"");
+    }
+    if workspace.records.is_empty() { Err(Reason::NoValue) } else { Ok(()) }
+}
