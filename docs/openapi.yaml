@@ -58,7 +58,7 @@ paths:
           in: query
           description: >-
             For events, a JSON pointer. For access logs, one of section, path, method, host, ident,
-            user, time, request, status, bytes, referer and agent.
+            user, time, request, status, bytes, referer, agent, forwarded_for and extra.
           schema: { type: string }
         - $ref: "#/components/parameters/stream"
         - $ref: "#/components/parameters/format"

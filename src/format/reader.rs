@@ -111,7 +111,7 @@ impl Format {
                     mapping.frames(&fields, None, context, clock, records)
                 }
                 (Kind::Influx, _) => influx::read(mapping, line, context, clock, records),
-                (Kind::AccessLog, _) => access_log::read(line, clock, records),
+                (Kind::AccessLog, _) => access_log::read(line, false, clock, records),
                 _ => native::parse(line, clock).map(|frame| records.frame(&frame)),
             };
             // Files that were joined may have their columns in different orders.

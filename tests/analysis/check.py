@@ -47,7 +47,7 @@ def compare(what: str, found: Iterable[Row], wanted: Iterable[Row]) -> bool:
     print(f"{'ok  ' if agree else 'FAIL'}  {what}: {left.total()} rows", flush=True)
     for label, rows in ("unexpected", left - right), ("missing", right - left):
         for row in list(rows)[:3]:
-            print(f"      {label}: {row}")
+            print(f"      {label}: {str(row)[:400]}")
     return agree
 
 
@@ -67,8 +67,10 @@ class Case:
             "web": access_log,
             "clicks": data.clicks(),
         }
-        self.raw = list(expected.frames(readings, "America/New_York"))
-        log = list(expected.hits(access_log))
+        # Each reader leaves out the lines of the other kind.
+        mixed = "".join(data.mixed_files().values()).splitlines()
+        self.raw = list(expected.frames(readings + mixed, "America/New_York"))
+        log = list(expected.hits(access_log + mixed))
         clicks = list(expected.events(self.inputs["clicks"]))
         self.tables: dict[str, Sequence[expected.Frame | expected.Hit | expected.Event]] = {
             "raw": self.raw,
@@ -150,9 +152,10 @@ def check_hive(work: Path, root: str, case: Case) -> bool:
 
 def fill(work: Path, cluster: str, case: Case) -> tuple[str, str]:
     local, remote = work / ROOT, f"{cluster}/{ROOT}"
-    for name in HIDDEN:
+    hidden = dict.fromkeys(HIDDEN, "007,2013-01-01T00:00:00,1000\r\n")
+    for name, text in (hidden | data.mixed_files()).items():
         (local / name).parent.mkdir(parents=True, exist_ok=True)
-        (local / name).write_bytes(b"007,2013-01-01T00:00:00,1000\r\n")
+        (local / name).write_bytes(text.encode())
     stores.cluster(work, "dfs", "-put", local.as_uri(), "/")
     stores.fill(work / "local", str(local), case.inputs)
     stores.fill(work / "remote", remote, case.inputs)

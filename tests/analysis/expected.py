@@ -31,6 +31,8 @@ class Hit(NamedTuple):
     bytes: int | None
     referer: str | None
     agent: str | None
+    forwarded_for: str | None
+    extra: str | None
 
 
 class Event(NamedTuple):
@@ -61,21 +63,22 @@ def frames(lines: list[str], zone: str) -> Iterator[Frame]:
 
 def hits(lines: list[str]) -> Iterator[Hit]:
     quoted = r'"((?:\\.|[^\\"])*)"'
-    pattern = rf"(\S+) \S+ (\S+) \[(.{{26}})\] {quoted} (\d{{3}}) (\d+|-)(?: {quoted} {quoted})?"
+    common = rf"(\S+) \S+ (\S+) \[(.{{26}})\] {quoted} (\d{{3}}) (\d+|-)"
+    pattern = rf"{common}(?: {quoted} {quoted}(?: {quoted})?(?: +(.+))?)?"
     for line in lines:
-        if found := re.fullmatch(pattern, line.strip()):
+        found = re.fullmatch(pattern, line.strip())
+        # A second time outside quotes belongs to another line, which was fused onto this one.
+        if found and not re.search(r"\[\d\d/", re.sub(quoted, "", found[10] or "")):
             host, spelled, request, status = found.group(1, 3, 4, 5)
-            user, size, referer, agent = (
-                None if text in ("", "-") else text for text in found.group(2, 6, 7, 8)
+            user, size, *rest = (
+                None if text in ("", "-") else text for text in found.group(2, 6, 7, 8, 9, 10)
             )
             time = datetime.strptime(spelled, "%d/%b/%Y:%H:%M:%S %z")
-            who = user or host
+            who = user if user and status not in ("401", "403", "407") else host
             source = who if who[0].isalnum() else f"0{who}"
             url = next(iter(request.split()[1:]), None)
             length = int(size) if size else None
-            yield Hit(
-                source, time.date(), time, host, user, url, int(status), length, referer, agent
-            )
+            yield Hit(source, time.date(), time, host, user, url, int(status), length, *rest)
 
 
 def events(lines: list[str]) -> Iterator[Event]:

@@ -1,6 +1,7 @@
 //! The gateway on a local store. Those that are not ignored need only Rust.
 
 mod access;
+mod access_logs;
 mod alerts;
 mod copies;
 mod crowding;

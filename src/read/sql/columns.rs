@@ -120,11 +120,11 @@ impl ColumnsBuilder<'_> {
 
     fn access_log(&mut self) {
         let engine = self.engine;
-        for (place, name) in LogLine::FIELDS.iter().enumerate() {
-            self.text(
-                &format!("{name}_text"),
-                &engine.extract("line", LogLine::PATTERN, place + 1),
-            );
+        let possessive = engine.possessive();
+        // Each field has a pattern that captures only it, because DuckDB reads only nine groups.
+        for name in LogLine::FIELDS {
+            let pattern = LogLine::pattern(possessive, &[name]);
+            self.text(&format!("{name}_text"), &engine.extract("line", &pattern, 1));
         }
         if let Some(source) = self.source() {
             self.inner_column("source", &source);
@@ -143,10 +143,13 @@ impl ColumnsBuilder<'_> {
         self.column("ident", &optional("ident_text"));
         self.column("user_name", &optional("user_text"));
         self.column("request", "request_text");
-        self.column("url", &optional(&engine.extract("request_text", "^[^ ]+ +([^ ]+)", 1)));
+        let second_word = format!("^[^ ]+{possessive} +([^ ]+{possessive})");
+        self.column("url", &optional(&engine.extract("request_text", &second_word, 1)));
         self.column("status", &engine.cast("status_text", "INT"));
         self.column("bytes", &engine.cast("bytes_text", "BIGINT"));
         self.column("referer", &optional("referer_text"));
         self.column("agent", &optional("agent_text"));
+        self.column("forwarded_for", &optional("forwarded_for_text"));
+        self.column("extra", &optional("extra_text"));
     }
 }

@@ -49,6 +49,12 @@ impl Engine {
         }
     }
 
+    /// The suffix that makes a repetition in a pattern possessive. Java can overflow its stack on a
+    /// long text without it. DuckDB's RE2 does not recurse, and refuses the suffix.
+    pub(super) fn possessive(self) -> &'static str {
+        if self == Self::Duckdb { "" } else { "+" }
+    }
+
     pub(super) fn matches(self, text: &str, pattern: &str) -> String {
         match self {
             Self::Duckdb => format!("regexp_matches({text}, {})", self.text(pattern)),

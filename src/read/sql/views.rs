@@ -82,12 +82,14 @@ impl View<'_> {
             (Engine::Duckdb, Some(root)) if !paths::any_file(root, &route.template) => {
                 return "-- Left out: DuckDB refuses a view that has no files yet.\n".into();
             }
+            // In strict mode, DuckDB fails on a file that has both LF and CRLF line ends. Outside
+            // it, such a file gives some empty rows, which the view's condition leaves out.
             (Engine::Duckdb, Some(root)) => (
                 String::new(),
                 format!(
                     "read_csv({},\n      \
                      columns = {{'line': 'VARCHAR'}}, delim = '\\n', quote = '', escape = '', \
-                     header = false,\n      \
+                     header = false, strict_mode = false,\n      \
                      auto_detect = false, hive_partitioning = false, filename = true)",
                     engine.text(&paths::duckdb_glob(root, &route.template))
                 ),
@@ -96,7 +98,7 @@ impl View<'_> {
         let columns = columns::of(engine, route);
         format!(
             "{setup}CREATE OR REPLACE VIEW {} AS\nSELECT\n  {}\nFROM (\n  SELECT\n    {}\n  \
-             FROM {from}\n  WHERE {}\n) texts;\n",
+             FROM {from}\n  WHERE {}\n    AND line <> ''\n) texts;\n",
             engine.name(&self.name),
             columns.typed.join(",\n  "),
             columns.texts.join(",\n    "),
