@@ -1,6 +1,7 @@
 //! Accepts the admin listener's connections, and routes its requests.
 
 use std::convert::Infallible;
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,14 +12,17 @@ use hyper::{Method, Request, StatusCode, Uri};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use serde_json::json;
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::time::{Instant, timeout_at};
+use tokio_rustls::TlsAcceptor;
+use tokio_rustls::server::TlsStream;
 
 use super::connections::{AdminConnections, CallGate};
 use super::queries::Parameters;
 use super::state::{Admin, Answer, whole};
 use super::{guard, metrics, page};
 use crate::delivery::Remedy;
-use crate::http::{self, Failure, Reply};
+use crate::http::{self, Failure, Reply, handshake};
 use crate::input::replay::replay;
 use crate::sys::watchdog;
 
@@ -30,7 +34,7 @@ impl Admin {
         tokio::spawn(self.clone().sample_rates());
         let mut connections = AdminConnections::new();
         loop {
-            let Ok((socket, _)) = listener.accept().await else {
+            let Ok((socket, peer)) = listener.accept().await else {
                 tokio::time::sleep(Duration::from_millis(10)).await;
                 continue;
             };
@@ -39,9 +43,7 @@ impl Admin {
                 match admin.policy.acceptor() {
                     None => admin.speak(socket, &gate).await,
                     Some(acceptor) => {
-                        if let Ok(Ok(stream)) =
-                            tokio::time::timeout(IDLE_TIMEOUT, acceptor.accept(socket)).await
-                        {
+                        if let Some(stream) = admin.accept_tls(acceptor, socket, peer).await {
                             admin.speak(stream, &gate).await;
                         }
                     }
@@ -50,6 +52,24 @@ impl Admin {
             // A burst must not replace connections whose requests have yet to be read.
             tokio::time::sleep(Duration::from_millis(1)).await;
         }
+    }
+
+    async fn accept_tls(
+        &self,
+        acceptor: TlsAcceptor,
+        socket: TcpStream,
+        peer: SocketAddr,
+    ) -> Option<TlsStream<TcpStream>> {
+        let deadline = Instant::now() + IDLE_TIMEOUT;
+        if timeout_at(deadline, handshake::begins(&socket)).await != Ok(true) {
+            return None;
+        }
+        let accepted = timeout_at(deadline, acceptor.accept(socket)).await;
+        let log = |error: &_| {
+            let peer = peer.ip().to_canonical().to_string();
+            handshake::log_failure(self.policy.address, &peer, error);
+        };
+        accepted.unwrap_or_else(|elapsed| Err(elapsed.into())).inspect_err(log).ok()
     }
 
     async fn speak(self: &Arc<Self>, io: impl AsyncRead + AsyncWrite + Unpin, gate: &CallGate) {

@@ -1,6 +1,7 @@
 //! The HTTP code that the meters' listeners, the admin listener and the commands share.
 
 pub mod client;
+pub mod handshake;
 mod listener;
 mod reply;
 

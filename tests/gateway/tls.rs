@@ -1,8 +1,9 @@
 //! TLS listeners and client certificates.
 
 use std::fs;
-use std::io::{self, BufReader};
-use std::net::TcpStream;
+use std::io::{self, BufReader, Read, Write};
+use std::net::{Shutdown, SocketAddr, TcpStream};
+use std::process::{Command, Stdio};
 use std::sync::Arc;
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
@@ -118,4 +119,111 @@ fn sighup_takes_a_new_certificate_and_keeps_the_old_over_a_mismatch() {
     let status =
         site.run(&["status", "--admin-listen", &gateway.admin.to_string(), "--ca-file", "ca.pem"]);
     assert!(status.contains("2 accepted"), "{status}");
+}
+
+/// A gateway with TLS on the admin listener, and on a listener that takes client certificates.
+fn secured(authority: &Authority) -> (Site, Gateway) {
+    let site = Site::new(&format!(
+        "admin_certificate = 'server.pem'\nadmin_key = 'server.key'\n{LISTENER}client_ca = 'ca.pem'"
+    ));
+    authority.install(&site);
+    let gateway = site.start();
+    (site, gateway)
+}
+
+/// Sends `bytes`, hangs up, and waits until the gateway has closed the connection too.
+fn send_and_hang_up(address: SocketAddr, bytes: &[u8]) {
+    let mut socket = TcpStream::connect(address).unwrap();
+    socket.write_all(bytes).unwrap();
+    let _ = socket.shutdown(Shutdown::Write);
+    let _ = socket.read_to_end(&mut Vec::new());
+}
+
+/// Asserts that the log has one failed handshake for each of `causes`, and no other.
+#[track_caller]
+fn assert_logged(gateway: &Gateway, causes: &[&str]) {
+    eventually("the causes are logged", 10, || {
+        causes.iter().all(|cause| gateway.log().contains(cause))
+    });
+    let log = gateway.log();
+    let lines: Vec<_> = log.lines().filter(|line| line.contains("TLS handshake failed")).collect();
+    assert_eq!(lines.len(), causes.len());
+    assert!(lines.iter().all(|line| line.contains(" peer=127.0.0.1 ")));
+}
+
+#[test]
+fn a_flood_of_failed_handshakes_gets_one_line_and_hides_no_other_cause() {
+    let authority = Authority::new();
+    let (_site, gateway) = secured(&authority);
+    let listener = gateway.address(" listener=");
+    send_and_hang_up(listener, b"");
+    send_and_hang_up(gateway.admin, b"");
+    assert_logged(&gateway, &[]);
+
+    (0..100).for_each(|_| send_and_hang_up(listener, &http::post(FRAME)));
+    let mut stranger = CertificateParams::default();
+    stranger.distinguished_name.push(DnType::CommonName, "stranger");
+    let key = KeyPair::generate().unwrap();
+    let stranger = Some((stranger.self_signed(&key).unwrap(), key));
+    assert!(authority.ask(&gateway, stranger, &http::post(FRAME)).is_err());
+    assert!(Authority::new().ask(&gateway, None, &http::post(FRAME)).is_err());
+    // These bytes are the start of a TLS record.
+    send_and_hang_up(gateway.admin, &[22, 3, 1]);
+    assert_logged(
+        &gateway,
+        &["plain HTTP", "not from an authority in client_ca", "refused to go on", "hung up"],
+    );
+}
+
+fn openssl(site: &Site, arguments: &str) -> bool {
+    let mut command = Command::new("openssl");
+    command.args(arguments.split(' ')).current_dir(site.path("")).stdin(Stdio::null());
+    command.output().unwrap().status.success()
+}
+
+#[test]
+#[ignore = "needs openssl: tests/run"]
+fn an_old_device_is_logged_with_advice_on_both_kinds_of_listener() {
+    for (options, advice) in [
+        ("-tls1 -cipher DEFAULT@SECLEVEL=0", "only TLS 1.0 or 1.1"),
+        ("-tls1_1 -cipher DEFAULT@SECLEVEL=0", "only TLS 1.0 or 1.1"),
+        ("-tls1_2 -cipher ECDHE-ECDSA-AES128-SHA256", "only CBC suites"),
+        ("-tls1_2 -cipher AES128-SHA", "only CBC suites"),
+    ] {
+        for label in [" listener=", " admin_listen="] {
+            let (site, gateway) = secured(&Authority::new());
+            let connect = format!("s_client -connect {}", gateway.address(label));
+            assert!(openssl(&site, &format!("{connect} -tls1_2")));
+            assert!(!openssl(&site, &format!("{connect} {options}")));
+            assert_logged(&gateway, &[advice]);
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs openssl: tests/run"]
+fn a_version_1_certificate_is_logged_with_advice_that_works() {
+    for protocol in ["-tls1_2", "-tls1_3"] {
+        let authority = Authority::new();
+        let (site, gateway) = secured(&authority);
+        let key = KeyPair::generate().unwrap();
+        fs::write(site.path("ca.key"), authority.0.key().serialize_pem()).unwrap();
+        fs::write(site.path("m.key"), key.serialize_pem()).unwrap();
+        fs::write(site.path("v3.ext"), "extendedKeyUsage=clientAuth").unwrap();
+        // From OpenSSL 3.2, only `req -x509v1` makes version 1. Before, `x509 -req` does.
+        let (request, ca) = ("req -new -key m.key -subj /CN=210145", "-CA ca.pem -CAkey ca.key");
+        assert!(openssl(&site, &format!("{request} -out m.csr")));
+        let sign = format!("x509 -req -in m.csr {ca} -set_serial 1");
+        assert!(
+            openssl(&site, &format!("{request} -x509v1 {ca} -config /dev/null -out v1.pem"))
+                || openssl(&site, &format!("{sign} -out v1.pem"))
+        );
+        let address = gateway.address(" listener=");
+        openssl(&site, &format!("s_client -connect {address} {protocol} -cert v1.pem -key m.key"));
+        assert_logged(&gateway, &["X.509 version 1"]);
+
+        assert!(openssl(&site, &format!("{sign} -extfile v3.ext -out v3.pem")));
+        let reissued = format!("s_client -connect {address} -tls1_2 -cert v3.pem -key m.key");
+        assert!(openssl(&site, &reissued));
+    }
 }

@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::convert::Infallible;
+use std::io::ErrorKind;
 
 use hyper::StatusCode;
 use hyper::header::{CONNECTION, HeaderValue};
@@ -10,12 +11,13 @@ use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
-use tokio_rustls::Accept;
+use tokio_rustls::TlsAcceptor;
 
 use super::handler::Peer;
 use super::socket::IgnoreBrokenPipe;
 use super::thread::HttpThread;
 use crate::access::tls;
+use crate::http::handshake;
 
 /// The longest request head, and the most that a connection buffers.
 const BUFFER_BYTES: usize = 16 << 10;
@@ -31,10 +33,9 @@ pub async fn serve(thread: &HttpThread, mut socket: TcpStream, peer: Peer<'_>) {
     if slot.bound(socket.readable()).await.is_err() {
         return;
     }
-    let plain = IgnoreBrokenPipe(&mut socket);
     let refused = match peer.policy.acceptor() {
-        None => speak(thread, plain, peer).await,
-        Some(acceptor) => Box::pin(speak_tls(thread, acceptor.accept(plain), peer)).await,
+        None => speak(thread, IgnoreBrokenPipe(&mut socket), peer).await,
+        Some(acceptor) => Box::pin(speak_tls(thread, acceptor, &mut socket, peer)).await,
     };
     if refused && socket.shutdown().await.is_ok() {
         slot.wait(LINGER_SECONDS, false);
@@ -44,12 +45,21 @@ pub async fn serve(thread: &HttpThread, mut socket: TcpStream, peer: Peer<'_>) {
 
 async fn speak_tls(
     thread: &HttpThread,
-    handshake: Accept<IgnoreBrokenPipe<&mut TcpStream>>,
+    acceptor: TlsAcceptor,
+    socket: &mut TcpStream,
     peer: Peer<'_>,
 ) -> bool {
-    let Ok(Ok(stream)) = peer.slot.bound(handshake).await else {
-        thread.handler.counters().count_failed_handshake();
-        return true;
+    let began = peer.slot.bound(handshake::begins(socket)).await.unwrap_or(false);
+    let accepted = peer.slot.bound(acceptor.accept(IgnoreBrokenPipe(socket))).await;
+    let stream = match accepted.unwrap_or_else(|_| Err(ErrorKind::TimedOut.into())) {
+        Ok(stream) => stream,
+        Err(error) => {
+            thread.handler.counters().count_failed_handshake();
+            if began {
+                handshake::log_failure(peer.policy.address, &peer.address, &error);
+            }
+            return true;
+        }
     };
     let certified = stream.get_ref().1.peer_certificates().and_then(<[_]>::first).map(tls::grant);
     speak(thread, stream, Peer { certified, ..peer }).await
@@ -92,7 +102,7 @@ async fn discard(socket: &TcpStream) {
         let read = socket.try_read(&mut [0; BUFFER_BYTES]);
         match read {
             Ok(1..) => tokio::task::yield_now().await,
-            Err(error) if error.kind() == std::io::ErrorKind::WouldBlock => {}
+            Err(error) if error.kind() == ErrorKind::WouldBlock => {}
             _ => return,
         }
     }
