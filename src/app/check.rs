@@ -1,6 +1,7 @@
 //! Tries what `serve` will need. It binds no port and changes no journal.
 
 use std::io;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bytesize::ByteSize;
@@ -13,6 +14,10 @@ use crate::journal::{self, Checkpoint, Mark};
 use crate::layout::Root;
 use crate::store::{self, Scope, StoreResult};
 use crate::sys::disk::{Disk, Modes, OsDisk, optional};
+use crate::sys::setting::{self, CREDENTIAL_PREFIX};
+
+/// systemd's `CREDENTIALS_TOTAL_SIZE_MAX`, which covers all of a unit's credentials together.
+const MAX_CREDENTIALS_BYTES: u64 = 1 << 20;
 
 /// The result of one check: what works, or why it failed and what to do about it.
 pub type Finding = Result<String, String>;
@@ -20,6 +25,9 @@ pub type Finding = Result<String, String>;
 /// Tells `report` what was tried and what was found, as each check ends.
 pub fn run(config: &Config, mut report: impl FnMut(&str, Finding)) {
     report("listeners", listeners(config));
+    if let Some(finding) = credentials() {
+        report("credentials", finding);
+    }
     report("journal_dir", journal_dir(config));
     for root in config.roots() {
         report(&format!("root {root}"), store(config, &root));
@@ -38,6 +46,52 @@ fn listeners(config: &Config) -> Finding {
     };
     let ingest: Vec<_> = listeners.ingest.iter().map(describe).collect();
     Ok(format!("{}; admin {}", ingest.join(", "), describe(&listeners.admin)))
+}
+
+/// The unit loads its whole directory of credentials, so files that the config does not name count
+/// too. There is no finding on a machine without that directory.
+fn credentials() -> Option<Finding> {
+    let (dir, prefix) = setting::credentials_dir();
+    let files = match optional(file_sizes(&dir)) {
+        Ok(files) => files?,
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+            return Some(Ok(format!("not measured, because only root can read {}", dir.display())));
+        }
+        Err(error) => return Some(Err(format!("cannot read {}: {error}", dir.display()))),
+    };
+    // systemd counts each credential's name as well as its contents.
+    let name_bytes = |path: &Path| {
+        let name = path.strip_prefix(&dir).unwrap_or(path);
+        (name.as_os_str().len() + CREDENTIAL_PREFIX.len() - prefix.len()) as u64
+    };
+    let total: u64 = files.iter().map(|(bytes, path)| bytes + name_bytes(path)).sum();
+    let (dir, limit) = (dir.display(), ByteSize(MAX_CREDENTIALS_BYTES));
+    Some(match files.iter().max() {
+        Some((bytes, largest)) if total > MAX_CREDENTIALS_BYTES => Err(format!(
+            "{dir} holds {total} bytes, and systemd does not start a service whose credentials \
+             exceed {limit} together. Move {} ({}) out of that directory, give it to the user \
+             metergate with mode 0400, and put its path in the config in place of \
+             \"credential:NAME\"",
+            largest.display(),
+            ByteSize(*bytes)
+        )),
+        _ => Ok(format!("{dir} holds {} of the {limit} that systemd allows", ByteSize(total))),
+    })
+}
+
+/// The size and path of each regular file under `dir`, at any depth.
+fn file_sizes(dir: &Path) -> io::Result<Vec<(u64, PathBuf)>> {
+    let mut files = Vec::new();
+    for entry in dir.read_dir()? {
+        let entry = entry?;
+        let metadata = entry.metadata()?;
+        if metadata.is_dir() {
+            files.extend(file_sizes(&entry.path())?);
+        } else if metadata.is_file() {
+            files.push((metadata.len(), entry.path()));
+        }
+    }
+    Ok(files)
 }
 
 fn try_writing(config: &Config, root: &Root) -> StoreResult<()> {

@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 use std::fmt::Display;
 use std::net::{SocketAddr, ToSocketAddrs};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -104,14 +104,23 @@ pub fn mode<'de, D: Deserializer<'de>, const OWNER: u32>(input: D) -> Result<u32
     })
 }
 
+/// systemd puts this before the name of each file in the service's directory of credentials.
+pub const CREDENTIAL_PREFIX: &str = "metergate_";
+
+/// The directory that holds the credentials, and the prefix that their names have there.
+pub fn credentials_dir() -> (PathBuf, &'static str) {
+    match std::env::var_os("CREDENTIALS_DIRECTORY") {
+        Some(dir) => (dir.into(), CREDENTIAL_PREFIX),
+        None => ("/etc/metergate/credentials".into(), ""),
+    }
+}
+
 /// Resolves `credential:NAME` to the copy that systemd made for the service or, outside systemd, to
 /// the original file.
 pub fn parse_secret_path(text: &str) -> Result<PathBuf, Infallible> {
-    Ok(match (text.strip_prefix("credential:"), std::env::var_os("CREDENTIALS_DIRECTORY")) {
-        (Some(name), Some(dir)) => Path::new(&dir).join(format!("metergate_{name}")),
-        (Some(name), None) => Path::new("/etc/metergate/credentials").join(name),
-        (None, _) => text.into(),
-    })
+    let Some(name) = text.strip_prefix("credential:") else { return Ok(text.into()) };
+    let (dir, prefix) = credentials_dir();
+    Ok(dir.join(format!("{prefix}{name}")))
 }
 
 pub fn secret_path<'de, D: Deserializer<'de>>(input: D) -> Result<Option<PathBuf>, D::Error> {

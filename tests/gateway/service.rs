@@ -64,3 +64,25 @@ fn it_tells_systemd_how_it_is_and_takes_credentials_from_it() {
     gateway.signal(rustix::process::Signal::TERM);
     hear("STOPPING=1");
 }
+
+#[test]
+fn check_fails_on_credentials_over_systemds_limit_and_its_remedy_works() {
+    let mut site = Site::new("tokens_file = 'credential:tokens'");
+    let dir = site.path("credentials");
+    std::fs::create_dir(&dir).unwrap();
+    site.env.push(("CREDENTIALS_DIRECTORY".into(), dir.display().to_string()));
+    let tokens: String = (0..20_000).map(|meter| format!("{meter:032} M{meter:06}\n")).collect();
+    std::fs::write(dir.join("metergate_tokens"), tokens).unwrap();
+    assert!(site.run(&["check"]).contains("ok    credentials: "));
+
+    // Neither file is over the limit alone, and the config does not name this one.
+    std::fs::write(dir.join("metergate_old"), vec![b'#'; 300_000]).unwrap();
+    let report = site.fail(&["check"]);
+    for wanted in ["FAIL  credentials: ", "holds 1120029 bytes", "metergate_tokens (", "0400"] {
+        assert!(report.contains(wanted), "{report}");
+    }
+
+    std::fs::rename(dir.join("metergate_tokens"), site.path("tokens")).unwrap();
+    site.configure("tokens_file = 'tokens'");
+    assert!(site.run(&["check"]).contains("ok    credentials: "));
+}
