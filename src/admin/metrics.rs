@@ -1,6 +1,8 @@
 //! `/metrics`: the status, in Prometheus's text format. Every label's values are bounded by the
 //! config, so traffic cannot add series without limit.
 
+use std::sync::Arc;
+
 use prometheus::core::Collector;
 use prometheus::{CounterVec, GaugeVec, Opts, Registry, TextEncoder};
 
@@ -32,7 +34,7 @@ impl MetricsPage {
     }
 }
 
-pub fn render(status: &Status, workers: &[DeliveryWorker]) -> prometheus::Result<String> {
+pub fn render(status: &Status, workers: &[Arc<DeliveryWorker>]) -> prometheus::Result<String> {
     let page = MetricsPage(Registry::new());
     let journal = &status.journal;
     for (name, help, number) in [

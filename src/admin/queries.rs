@@ -137,7 +137,8 @@ impl Admin {
         work: impl FnOnce(StreamReader, &Parameters, &mut dyn Write) -> QueryResult<()> + Send + 'static,
     ) -> Result<Answer, Failure> {
         let name = parameters.get("stream").unwrap_or("raw");
-        let index = self.streams.iter().position(|stream| stream.route.name == name);
+        let streams = self.streams.get();
+        let index = streams.iter().position(|stream| stream.route.name == name);
         let index = index
             .ok_or_else(|| QueryError::Invalid(format!("stream: there is none called {name}")))?;
         let busy = || Failure::new(StatusCode::SERVICE_UNAVAILABLE, "too many queries are running");
@@ -150,8 +151,8 @@ impl Admin {
             // On Linux, `nice` lowers the priority of this thread only.
             let _ = rustix::process::nice(19);
             let (stream, mut out) =
-                (&admin.streams[index], BufWriter::with_capacity(CHUNK_BYTES, sender));
-            let store = &*admin.pipeline.workers[stream.root_index].store;
+                (&streams[index], BufWriter::with_capacity(CHUNK_BYTES, sender));
+            let store = &*admin.pipeline.workers()[stream.root_index].store;
             let reader = StreamReader {
                 route: &stream.route,
                 store,

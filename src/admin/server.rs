@@ -102,7 +102,7 @@ impl Admin {
                 .not_ready()
                 .map_or(Ok(text("text/plain", "ready\n")), |why| Err(unavailable(why)))?,
             "/metrics" => {
-                let page = metrics::render(&self.status().await, &self.pipeline.workers)
+                let page = metrics::render(&self.status().await, &self.pipeline.workers())
                     .expect("valid metrics");
                 http::reply(StatusCode::OK, prometheus::TEXT_FORMAT, page)
             }
@@ -128,7 +128,7 @@ impl Admin {
     async fn replay(self: &Arc<Self>, slow_clock: bool) -> Reply {
         let (admin, runtime) = (self.clone(), tokio::runtime::Handle::current());
         let replayed = tokio::task::spawn_blocking(move || {
-            replay(&admin.pipeline, &admin.streams, slow_clock, &runtime)
+            replay(&admin.pipeline, &admin.streams.get(), slow_clock, &runtime)
         });
         let replayed = replayed.await.expect("replay does not panic");
         if replayed.failures.is_empty() {

@@ -16,7 +16,7 @@ use crate::config::Config;
 use crate::delivery::Pipeline;
 use crate::http::{ListenerPolicy, Reply};
 use crate::input::http::Counters;
-use crate::intake::Stream;
+use crate::intake::LiveStreams;
 use crate::journal::Refusal;
 use crate::read::source::QueryError;
 
@@ -34,7 +34,7 @@ pub fn whole(reply: Reply) -> Answer {
 pub struct Admin {
     pub(super) pipeline: Arc<Pipeline>,
     pub(super) counters: Arc<[Counters]>,
-    pub(super) streams: Arc<[Stream]>,
+    pub(super) streams: Arc<LiveStreams>,
     pub(super) policy: ListenerPolicy,
     pub(super) hosts: Vec<String>,
     pub(super) queries: Arc<Semaphore>,
@@ -49,7 +49,7 @@ impl Admin {
         config: &Config,
         pipeline: Arc<Pipeline>,
         counters: Arc<[Counters]>,
-        streams: Arc<[Stream]>,
+        streams: Arc<LiveStreams>,
         policy: ListenerPolicy,
     ) -> Self {
         let (stopping, reload_failed) = Default::default();
@@ -73,15 +73,15 @@ impl Admin {
             return Some("stopping".into());
         }
         // One root that has used up its share must not take the others out of a load balancer.
-        let roots = self.pipeline.workers.iter().filter(|worker| worker.takes_frames);
-        let refusals: Option<Vec<_>> = roots.map(|worker| worker.log.refusal()).collect();
+        let streams = self.streams.get();
+        let refusals: Option<Vec<_>> = streams.iter().map(|stream| stream.log.refusal()).collect();
         refusals?.first().map(Refusal::to_string)
     }
 
     pub(super) async fn sample_rates(self: Arc<Self>) {
         let sample = || {
             let accepted: u64 =
-                self.pipeline.workers.iter().map(|worker| worker.log.taken().1.frames).sum();
+                self.pipeline.workers().iter().map(|worker| worker.log.taken().1.frames).sum();
             (accepted, std::time::Instant::now())
         };
         let mut last = sample();

@@ -123,7 +123,7 @@ impl Admin {
             shard_queues: self.pipeline.shards.queue_depths(),
             ..Status::default()
         };
-        for worker in &self.pipeline.workers {
+        for worker in &self.pipeline.workers() {
             let delivery = worker.status();
             let report = delivery.report;
             status.accepted += delivery.taken.frames;
@@ -149,7 +149,7 @@ impl Admin {
                 refusing: worker
                     .log
                     .refusal()
-                    .filter(|_| worker.takes_frames)
+                    .filter(|_| worker.sibling.takes_frames())
                     .map(|refusal| refusal.to_string()),
                 files_changed: worker.progress.files_changed.load(Relaxed),
                 errors: worker.progress.errors.load(Relaxed),

@@ -41,7 +41,7 @@ pub struct Drained {
 pub fn drain(config: &Config, patience: Duration, progress: impl Fn(u64, u64)) -> Result<Drained> {
     require_journal(config)?;
     let pipeline = OpenLogs::open(config, &[])?.start()?;
-    let found: u64 = pipeline.workers.iter().map(|worker| worker.status().recovered).sum();
+    let found: u64 = pipeline.workers().iter().map(|worker| worker.status().recovered).sum();
     let show = async {
         loop {
             progress(found - pipeline.pending(), found);
@@ -51,7 +51,7 @@ pub fn drain(config: &Config, patience: Duration, progress: impl Fn(u64, u64)) -
     let outcome = runtime()?.block_on(async {
         tokio::select! { outcome = pipeline.flush(patience) => outcome, never = show => never }
     });
-    let reports: Vec<_> = pipeline.workers.iter().map(|worker| worker.status().report).collect();
+    let reports: Vec<_> = pipeline.workers().iter().map(|worker| worker.status().report).collect();
     let delivered = reports.iter().map(|report| report.stored.total()).sum();
     let stuck = reports.into_iter().flat_map(|report| report.stuck).collect();
     Ok(Drained { found, delivered, pending: pipeline.pending(), stuck, outcome })

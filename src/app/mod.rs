@@ -4,6 +4,7 @@ pub mod check;
 pub mod logging;
 pub mod maintenance;
 pub mod process;
+mod reload;
 pub mod serve;
 pub mod sockets;
 mod startup;

@@ -9,6 +9,7 @@ use sd_notify::NotifyState;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tracing::{info, warn};
 
+use super::reload::{ReadConfig, StreamReloader};
 use super::sockets::Sockets;
 use super::startup::OpenLogs;
 use super::{process, startup, systemd};
@@ -17,16 +18,22 @@ use crate::admin::Admin;
 use crate::config::{Config, Durability};
 use crate::http::Listeners;
 use crate::input::http::{HttpInput, HttpLimits};
+use crate::intake::LiveStreams;
 use crate::sys::descriptors;
 
-pub fn run(config: &Config, inherited: Vec<TcpListener>) -> Result<()> {
+/// `reread` is `None` if there is no config file to read again on SIGHUP.
+pub fn run(config: &Config, reread: Option<ReadConfig>, inherited: Vec<TcpListener>) -> Result<()> {
     let runtime = process::runtime()?;
-    let outcome = runtime.block_on(serve(config, inherited));
+    let outcome = runtime.block_on(serve(config, reread, inherited));
     runtime.shutdown_background();
     outcome
 }
 
-async fn serve(config: &Config, inherited: Vec<TcpListener>) -> Result<()> {
+async fn serve(
+    config: &Config,
+    reread: Option<ReadConfig>,
+    inherited: Vec<TcpListener>,
+) -> Result<()> {
     let (mut terminate, mut interrupt) =
         (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let hangup = signal(SignalKind::hangup())?;
@@ -41,11 +48,24 @@ async fn serve(config: &Config, inherited: Vec<TcpListener>) -> Result<()> {
         info!(listener = %policy.address, "listening on a further address");
     }
 
-    let streams = startup::streams(config, &pipeline, &listeners.known)?;
+    let streams = LiveStreams::new(startup::streams(config, &pipeline, &listeners.known)?);
+    let (retries, mut files) = (startup::retries(&pipeline)?, listeners.files.clone());
+    if let Some(read) = reread {
+        files.push(Arc::new(StreamReloader {
+            read,
+            running: config.clone(),
+            pipeline: pipeline.clone(),
+            retries: retries.clone(),
+            known: listeners.known.clone(),
+            streams: streams.clone(),
+            siblings: pipeline.siblings.clone().into(),
+        }));
+    }
     let ingest = HttpInput::start(
         sockets.ingest,
         streams.clone(),
-        startup::retries(&pipeline)?,
+        retries,
+        config.trusted_proxies.clone(),
         limits(config),
     )?;
     let admin = Arc::new(Admin::new(
@@ -63,7 +83,7 @@ async fn serve(config: &Config, inherited: Vec<TcpListener>) -> Result<()> {
         tokio::select! {
             _ = terminate.recv() => {}
             _ = interrupt.recv() => {}
-            () = reload(hangup, config, &listeners.files, &admin) => {}
+            () = reload(hangup, config, &files, &admin) => {}
         }
         info!("stopping");
         systemd::notify(NotifyState::Stopping);

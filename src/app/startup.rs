@@ -97,7 +97,7 @@ impl<'a> OpenLogs<'a> {
             store,
         };
         // A root that has left the config may have become one of its roots, or moved with their cluster.
-        let mut addresses = if sibling.takes_frames { Vec::new() } else { config.roots() };
+        let mut addresses = if sibling.takes_frames() { Vec::new() } else { config.roots() };
         addresses.extend(addresses.clone().iter().filter_map(|other| root.on_cluster_of(other)));
         addresses.retain(|other| *other != root);
         addresses.dedup();
@@ -123,7 +123,7 @@ impl<'a> OpenLogs<'a> {
         let (config, mut logs) = (self.config, Vec::new());
         for recovered in std::mem::take(&mut self.logs) {
             let sibling = self.sibling(&recovered.checkpoint.destination).clone();
-            if sibling.takes_frames || recovered.is_pending() {
+            if sibling.takes_frames() || recovered.is_pending() {
                 logs.push((root_of(&recovered)?, sibling, recovered));
             } else {
                 // A crash may have left segments that are delivered.
@@ -137,32 +137,32 @@ impl<'a> OpenLogs<'a> {
         let limits = RoundLimits { round_bytes: limits.round_bytes / logs.len().max(1), ..limits };
         let mut workers = Vec::new();
         // From the last on, so that `logs` still has the logs that each must wait for.
-        logs.sort_by_key(|(_, sibling, _)| sibling.takes_frames);
+        logs.sort_by_key(|(_, sibling, _)| sibling.takes_frames());
         while let Some((root, sibling, recovered)) = logs.pop() {
             let root_error = |message| StartError::Root(root.to_string(), message);
             let older = logs
                 .iter()
-                .filter(|(other, sibling, _)| !sibling.takes_frames && other.may_overlap(&root));
+                .filter(|(other, sibling, _)| !sibling.takes_frames() && other.may_overlap(&root));
             let older: Vec<_> = older.map(|(_, sibling, _)| sibling.clone()).collect();
             let same_instance =
                 |other: &&Arc<Sibling>| other.destination.instance == sibling.destination.instance;
             if let Some(other) = older
                 .iter()
                 .find(same_instance)
-                .filter(|_| sibling.takes_frames && recovered.checkpoint.has_open_files())
+                .filter(|_| sibling.takes_frames() && recovered.checkpoint.has_open_files())
             {
                 let other = &other.destination;
                 return Err(root_error(format!(
                     "it overlaps {other}, and both have lines pending; run `metergate journal drain` first"
                 )));
-            } else if !sibling.takes_frames {
+            } else if !sibling.takes_frames() {
                 info!(root = %root, "delivering what an earlier run left for this root");
             }
             let (mut runner, store) = self.runner(recovered, older, limits)?;
             // Where the store answers at once, a second gateway is stopped before it acknowledges
             // anything. Any other trouble with the store only delays files.
             if store.capacity().answers_at_once
-                && sibling.takes_frames
+                && sibling.takes_frames()
                 && let Err(StoreError { scope: Scope::Owner, message }) = runner.probe()
             {
                 return Err(root_error(message));
@@ -181,7 +181,13 @@ impl<'a> OpenLogs<'a> {
         workers.sort_by_key(|worker| {
             self.siblings.iter().position(|sibling| sibling.destination == worker.destination)
         });
-        Ok(Pipeline { journal: self.journal, shards: self.shards, workers })
+        let workers = workers.into_iter().map(Arc::new).collect::<Vec<_>>().into();
+        Ok(Pipeline {
+            journal: self.journal,
+            shards: self.shards,
+            workers,
+            siblings: self.siblings,
+        })
     }
 }
 
@@ -202,18 +208,15 @@ pub fn owner(
     owner.siblings = logs.iter().filter(|log| log.destination != *destination).cloned().collect();
     let routes = config.routes().unwrap_or_default();
     let own = routes.iter().filter(|route| config.destination(&route.root) == *destination);
-    owner.fixed_dirs = own
-        .flat_map(|route| route.template.fixed_dirs())
-        .collect::<BTreeSet<_>>()
-        .into_iter()
-        .collect();
+    let dirs: BTreeSet<_> = own.flat_map(|route| route.template.fixed_dirs()).collect();
+    owner.fixed_dirs.store(Arc::new(dirs.into_iter().collect()));
     owner
 }
 
 /// What lets each input tell a retry from a new request.
 pub fn retries(pipeline: &Pipeline) -> io::Result<Arc<Retries>> {
     let all = journal::logs(&pipeline.journal.disk, &pipeline.journal.dir)?;
-    Ok(Retries::new(all, pipeline.workers.iter().map(|worker| worker.log.clone()).collect()))
+    Ok(Retries::new(all, pipeline.workers().iter().map(|worker| worker.log.clone()).collect()))
 }
 
 /// Connects each of the config's streams to the log of its root.
@@ -225,9 +228,9 @@ pub fn streams(
     let connect = |route: Route| {
         let destination = config.destination(&route.root);
         let root_index =
-            pipeline.workers.iter().position(|worker| worker.destination == destination);
+            pipeline.workers().iter().position(|worker| worker.destination == destination);
         let root_index = root_index.expect("a worker for each root");
-        let log = pipeline.workers[root_index].log.clone();
+        let log = pipeline.workers()[root_index].log.clone();
         Stream {
             route,
             log,

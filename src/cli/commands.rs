@@ -54,7 +54,12 @@ impl Cli {
             process::prepare();
         }
         match self.command {
-            Command::Serve(flags) => serve::run(&flags.load()?, inherited),
+            Command::Serve(flags) => {
+                // A pipe would be empty the second time, which would remove every stream.
+                let is_file = flags.config.as_ref().is_some_and(|path| path.is_file());
+                let read = move || flags.clone().load();
+                serve::run(&read()?, is_file.then(|| Box::new(read) as _), inherited)
+            }
             Command::Check(flags) => check::run(flags.config.clone().as_deref(), &flags.load()?),
             Command::Send(command) => command.run(),
             Command::Read(command) => command.run(),

@@ -10,7 +10,7 @@ use metergate::config::Config;
 use metergate::layout::Root;
 use metergate::sys::setting;
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub struct ConfigFlags {
     /// A TOML file of settings
     #[arg(long, env = "METERGATE_CONFIG", value_name = "FILE")]

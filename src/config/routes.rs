@@ -57,7 +57,13 @@ impl Route {
     /// `path`, if there is one, still percent-encoded.
     #[inline]
     pub fn matches<'a>(&self, path: &'a str) -> Option<Option<&'a str>> {
-        match path.strip_prefix(&self.path)?.trim_end_matches('/') {
+        self.matches_rest(path.strip_prefix(&self.path)?)
+    }
+
+    /// Like [`Self::matches`], for what follows the route's own path.
+    #[inline]
+    pub fn matches_rest<'a>(&self, rest: &'a str) -> Option<Option<&'a str>> {
+        match rest.trim_end_matches('/') {
             "" => Some(None),
             rest => rest.strip_prefix('/').filter(|_| self.source_in_path).map(Some),
         }
@@ -123,6 +129,11 @@ impl Config {
             routes.push(route);
         }
         Ok(routes)
+    }
+
+    /// These settings, with the `[[stream]]` tables of `other`.
+    pub fn with_streams_of(&self, other: &Self) -> Self {
+        Self { stream: other.stream.clone(), line_ends: other.line_ends.clone(), ..self.clone() }
     }
 
     /// Every root that takes frames, `root` first.

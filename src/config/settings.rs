@@ -1,10 +1,11 @@
 //! The config file, and its defaults.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use ipnet::IpNet;
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 
@@ -70,6 +71,8 @@ pub struct Config {
     #[serde(deserialize_with = "setting::secret_path")]
     pub tokens_file: Option<PathBuf>,
     pub anonymous: bool,
+    #[serde(deserialize_with = "address_ranges")]
+    pub trusted_proxies: Vec<IpNet>,
     #[serde(deserialize_with = "setting::secret_path")]
     pub admin_tokens_file: Option<PathBuf>,
     pub admin_anonymous: bool,
@@ -138,6 +141,7 @@ impl Default for Config {
             max_ahead: rules.max_ahead,
             tokens_file: None,
             anonymous: false,
+            trusted_proxies: Vec::new(),
             admin_tokens_file: None,
             admin_anonymous: false,
             admin_hosts: Vec::new(),
@@ -239,6 +243,19 @@ fn pattern<'de, D: Deserializer<'de>>(input: D) -> Result<Option<String>, D::Err
     setting::with(input, |text| regex::Regex::new(text).map(|_| text.to_owned()))
 }
 
+fn address_ranges<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<IpNet>, D::Error> {
+    let range = |text: &String| {
+        let one = |address: IpAddr| IpNet::from(address.to_canonical());
+        text.parse().or_else(|_| text.parse().map(one)).map_err(|_| {
+            D::Error::custom(format!("{text:?} is not an address, or a range such as 10.0.0.0/8"))
+        })
+    };
+    Vec::deserialize(input)?.iter().map(range).collect()
+}
+
+/// Begins the names of the hidden keys by which the TOML reader hands over positions and dates.
+const HIDDEN_KEY: &str = "$__";
+
 /// The error names the line and the key, and does not quote the line, which may hold a secret.
 fn parse<T: serde::de::DeserializeOwned>(text: &str) -> Result<T, String> {
     let locate = |error: &toml::de::Error| {
@@ -252,7 +269,21 @@ fn parse<T: serde::de::DeserializeOwned>(text: &str) -> Result<T, String> {
         format!("line {line}: {key}{}", error.message())
     })?;
     serde_path_to_error::deserialize(document).map_err(|error| {
-        format!("line {}: {}: {}", locate(error.inner()).0, error.path(), error.inner().message())
+        let path = error.path().to_string();
+        let keys: Vec<_> = path.split('.').filter(|key| !key.starts_with(HIDDEN_KEY)).collect();
+        let message = match error.inner().message() {
+            message if message.contains(HIDDEN_KEY) => "a date or time does not belong here",
+            message => message,
+        };
+        let message = match message.split_once("expected struct ") {
+            Some((found, _)) => format!("{found}expected a table"),
+            None => message.replace("expected a sequence", "expected a list"),
+        };
+        let hint = match keys[..] {
+            [key @ ("stream" | "listener")] => format!("; begin each with [[{key}]]"),
+            _ => String::new(),
+        };
+        format!("line {}: {}: {message}{hint}", locate(error.inner()).0, keys.join("."))
     })
 }
 

@@ -5,6 +5,8 @@
 
 use std::sync::Arc;
 
+use arc_swap::ArcSwap;
+
 use super::marker::{Marker, OwnerFiles};
 use super::sibling::Sibling;
 use crate::journal::lineage::{Baton, SharedLines};
@@ -12,6 +14,9 @@ use crate::journal::{self, Checkpoint};
 use crate::store::{Scope, Store, StoreError, StoreResult};
 
 const ADOPT: &str = "`metergate journal adopt`";
+
+/// A reload replaces the list when templates change.
+pub type FixedDirs = Arc<ArcSwap<Vec<String>>>;
 
 pub struct Owner {
     /// The marker that this log writes.
@@ -21,7 +26,7 @@ pub struct Owner {
     /// Those of them that have older lines for a root which overlaps this one.
     pub predecessors: Vec<Arc<Sibling>>,
     /// The directories that the templates begin with, which may be another gateway's root.
-    pub fixed_dirs: Vec<String>,
+    pub fixed_dirs: FixedDirs,
     /// The baton as this run last saw it, once the run has claimed the root.
     held: Option<Baton>,
 }
@@ -125,7 +130,7 @@ impl Owner {
             return taken(a_copy(&found));
         }
         match holder.filter(|holder| !holder.is_finished()) {
-            Some(holder) if holder.takes_frames => outage(format!(
+            Some(holder) if holder.takes_frames() => outage(format!(
                 "the same files are being written as {}; name them once in the config, and run \
                  `metergate journal drain` for what is pending",
                 holder.destination.root
@@ -136,7 +141,7 @@ impl Owner {
     }
 
     /// Looks for other writers whose roots lie inside or around this one.
-    fn check_overlaps(&self, store: &dyn Store) -> StoreResult<()> {
+    pub fn check_overlaps(&self, store: &dyn Store) -> StoreResult<()> {
         // Another instance's files have other names, unless a template spelled the instance out.
         // That is too rare to let one of its stuck files hold up this whole log.
         let busy = |other: &&Arc<Sibling>| match other.destination.instance
@@ -148,7 +153,7 @@ impl Owner {
         if let Some(predecessor) = self.predecessors.iter().find(busy) {
             return outage(waiting_for(predecessor));
         }
-        for dir in &self.fixed_dirs {
+        for dir in self.fixed_dirs.load_full().iter() {
             let inner = self.files(store, &format!("{dir}/")).marker();
             // An error here concerns only the files in that directory, which will report it.
             if let Some(inner) =
@@ -260,7 +265,7 @@ impl Owner {
         store: &dyn Store,
         checkpoint: &mut Checkpoint,
     ) -> StoreResult<()> {
-        for dir in &self.fixed_dirs {
+        for dir in self.fixed_dirs.load_full().iter() {
             let dir = format!("{dir}/");
             let inner = self.files(store, &dir);
             if inner.marker()?.is_some_and(|inner| inner.journal != self.marker.journal) {

@@ -141,8 +141,12 @@ impl RoundRunner {
         self.log().end().position - self.checkpointer.get().at.position
     }
 
-    pub fn takes_frames(&self) -> bool {
-        self.sibling.takes_frames
+    pub(super) fn sibling(&self) -> &Arc<Sibling> {
+        &self.sibling
+    }
+
+    pub(super) fn owner(&self) -> &Owner {
+        &self.owner
     }
 
     pub fn has_parked(&self) -> bool {
@@ -187,6 +191,7 @@ impl RoundRunner {
         if let Some(place) =
             self.alternatives.iter().position(|link| self.owner.recognises(&*link.store))
         {
+            self.sibling.set_moved();
             let StoreLink { store, writers } = mem::take(&mut self.alternatives).swap_remove(place);
             info!(
                 root = self.checkpointer.get().destination.root,
@@ -283,7 +288,7 @@ impl RoundRunner {
         }
         let Some(round) = &mut self.round else {
             // Probing lets an operator see that a store is down or taken before any frame comes.
-            if self.sibling.takes_frames {
+            if self.sibling.takes_frames() {
                 self.probe()?;
                 // The baton now says that the last round is delivered, which helps after a restore.
                 self.pass_baton()?;

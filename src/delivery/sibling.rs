@@ -2,6 +2,7 @@
 //! to the same files, and must then write one after the other.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use parking_lot::Mutex;
 
@@ -11,7 +12,9 @@ use crate::journal::{Checkpoint, Destination, Mark};
 pub struct Sibling {
     pub destination: Destination,
     /// Its root is in the config, so it may take more lines at any time.
-    pub takes_frames: bool,
+    takes_frames: AtomicBool,
+    /// Its lines go to another address than its destination's.
+    moved: AtomicBool,
     state: Mutex<SiblingState>,
 }
 
@@ -26,11 +29,28 @@ impl Sibling {
     pub fn new(checkpoint: &Checkpoint, end: Mark, takes_frames: bool) -> Arc<Self> {
         let sibling = Self {
             destination: checkpoint.destination.clone(),
-            takes_frames,
+            takes_frames: takes_frames.into(),
+            moved: checkpoint.extra.redirected_to.is_some().into(),
             state: Mutex::default(),
         };
         sibling.update(checkpoint, end);
         Arc::new(sibling)
+    }
+
+    pub fn takes_frames(&self) -> bool {
+        self.takes_frames.load(SeqCst)
+    }
+
+    pub fn set_takes_frames(&self, takes_frames: bool) {
+        self.takes_frames.store(takes_frames, SeqCst);
+    }
+
+    pub fn has_moved(&self) -> bool {
+        self.moved.load(SeqCst)
+    }
+
+    pub(super) fn set_moved(&self) {
+        self.moved.store(true, SeqCst);
     }
 
     /// `checkpoint` has been saved, and the log ends at `end`.
@@ -48,11 +68,11 @@ impl Sibling {
 
     /// Whether it will write nothing more, apart from its parked files.
     pub(super) fn has_read_its_log(&self) -> bool {
-        !self.takes_frames && self.state.lock().log_is_read
+        !self.takes_frames() && self.state.lock().log_is_read
     }
 
     /// Whether it will write nothing more.
-    pub(super) fn is_finished(&self) -> bool {
+    pub fn is_finished(&self) -> bool {
         self.has_read_its_log() && !self.state.lock().has_parked
     }
 }

@@ -10,8 +10,10 @@ use tokio::sync::oneshot;
 use tracing::{error, info};
 
 use super::limits::back_off;
+use super::owner::FixedDirs;
 use super::progress::{Progress, Report};
 use super::runner::{Remedy, RoundRunner};
+use super::sibling::Sibling;
 use crate::journal::record::Lines;
 use crate::journal::{Destination, Log};
 use crate::store::Archive;
@@ -46,8 +48,8 @@ pub struct DeliveryWorker {
     pub progress: Arc<Progress>,
     /// The lines that an earlier run left pending.
     recovered: u64,
-    /// Its root is in the config.
-    pub takes_frames: bool,
+    pub sibling: Arc<Sibling>,
+    pub fixed_dirs: FixedDirs,
     hurry: Sender<()>,
     remedies: Sender<RemedyRequest>,
 }
@@ -77,14 +79,14 @@ impl DeliveryWorker {
         let (log, progress) = (runner.log().clone(), runner.progress().clone());
         let recovered = progress.report.borrow().pending(log.end());
         let ((hurry, hurried), (wake, woken)) = (bounded(1), bounded(1));
-        let (synced, takes_frames, (remedies, requests)) =
-            (log.clone(), runner.takes_frames(), bounded(1));
+        let (synced, (remedies, requests)) = (log.clone(), bounded(1));
+        let (sibling, fixed_dirs) = (runner.sibling().clone(), runner.owner().fixed_dirs.clone());
         watchdog::spawn("journal-sync", move || keep_synced(&synced, schedule, &wake));
         let root = destination.root.clone();
         watchdog::spawn("delivery", move || {
             deliver(runner, &root, schedule, &hurried, &woken, &requests)
         });
-        Self { destination, log, store, progress, recovered, takes_frames, hurry, remedies }
+        Self { destination, log, store, progress, recovered, sibling, fixed_dirs, hurry, remedies }
     }
 
     /// Delivers and retries at once, and waits until all that was acknowledged is in its file,

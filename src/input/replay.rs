@@ -52,7 +52,7 @@ pub fn replay(
     for index in streams.iter().map(|stream| stream.root_index).collect::<BTreeSet<_>>() {
         // A marker must lie beside its reject, so only the streams of that root can read it.
         let streams = streams.iter().filter(|stream| stream.root_index == index).collect();
-        let worker = &pipeline.workers[index];
+        let worker = &pipeline.workers()[index];
         let mut root = RootReplay {
             worker,
             streams,

@@ -13,4 +13,4 @@ pub use self::batch_builder::Scratch;
 pub use self::commit::Committer;
 pub use self::receipt::{Receipt, RecentReject};
 pub use self::retries::{KeepError, Retries, RetryId, RetryTurn};
-pub use self::stream::{Origin, Replay, Stream};
+pub use self::stream::{LiveStreams, Origin, Replay, Stream};

@@ -56,8 +56,8 @@ impl From<Refusal> for KeepError {
 }
 
 pub struct Retries {
-    all: Vec<Segments>,
-    open: Vec<Arc<Log>>,
+    /// All of the journal's logs, and those of them that are open.
+    logs: Mutex<(Vec<Segments>, Vec<Arc<Log>>)>,
     /// Each request holds it for reading, so that loading sees no position half-way in.
     table: Arc<RwLock<Option<PositionTable>>>,
     locks: Vec<Arc<tokio::sync::Mutex<()>>>,
@@ -67,6 +67,8 @@ struct PositionTable {
     positions: Mutex<Positions>,
     /// The logs' count of destroyed stretches when it was loaded.
     destroyed: usize,
+    /// How many logs were open when it was loaded.
+    open_logs: usize,
 }
 
 /// The right to store a request under one identity.
@@ -82,20 +84,31 @@ impl Retries {
     /// `all` are the journal's logs, and `open` those of them that this process has open.
     pub fn new(all: Vec<Segments>, open: Vec<Arc<Log>>) -> Arc<Self> {
         Arc::new(Self {
-            all,
-            open,
+            logs: Mutex::new((all, open)),
             table: Arc::default(),
             locks: (0..LOCKS).map(|_| Arc::default()).collect(),
         })
     }
 
+    /// Takes in a log that a reload has opened. The table is then loaded anew.
+    pub fn add_log(&self, log: Arc<Log>) {
+        let (all, open) = &mut *self.logs.lock();
+        if !all.iter().any(|files| files.dir == log.files().dir) {
+            all.push(log.files().clone());
+        }
+        open.push(log);
+    }
+
     /// A position that a failed sync destroyed must be forgotten, so the table is then loaded anew.
     fn is_current(&self, table: &Option<PositionTable>) -> bool {
-        table.as_ref().is_some_and(|table| table.destroyed == self.destroyed())
+        let open_logs = self.logs.lock().1.len();
+        table.as_ref().is_some_and(|table| {
+            table.destroyed == self.destroyed() && table.open_logs == open_logs
+        })
     }
 
     fn destroyed(&self) -> usize {
-        self.open.iter().map(|log| log.destroyed_count()).sum()
+        self.logs.lock().1.iter().map(|log| log.destroyed_count()).sum()
     }
 
     /// Waits until no other request with this identity is being stored in any log.
@@ -116,8 +129,9 @@ impl Retries {
                 if !this.is_current(&table) {
                     let destroyed = this.destroyed();
                     *table = None;
-                    let positions = Positions::load(&this.all, &this.open)?.into();
-                    *table = Some(PositionTable { positions, destroyed });
+                    let (all, open) = this.logs.lock().clone();
+                    let positions = Positions::load(&all, &open)?.into();
+                    *table = Some(PositionTable { positions, destroyed, open_logs: open.len() });
                 }
                 Ok::<_, Refusal>(())
             };

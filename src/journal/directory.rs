@@ -67,16 +67,7 @@ impl Journal {
     pub fn recover_logs(&self, wanted: &[Destination]) -> io::Result<Vec<Recovered>> {
         let mut recovered = Vec::new();
         for destination in wanted {
-            let mut log =
-                recover(self.files(destination), self.quota.quota(wanted.len()), destination)?;
-            if log.checkpoint.extra.redirected_to.is_some() && log.is_pending() {
-                let message = format!(
-                    "what was redirected from {destination} is still pending; run `metergate journal drain` first"
-                );
-                return Err(io::Error::other(message));
-            }
-            log.checkpoint.extra.redirected_to = None;
-            recovered.push(log);
+            recovered.push(self.recover_log(destination, wanted.len())?);
         }
         for files in logs(&self.disk, &self.dir)? {
             if recovered.iter().any(|known| known.log.files().dir == files.dir) {
@@ -94,6 +85,19 @@ impl Journal {
             }
         }
         Ok(recovered)
+    }
+
+    /// Opens or creates a log that is to take frames, with the quota of one of `roots` such logs.
+    pub fn recover_log(&self, destination: &Destination, roots: usize) -> io::Result<Recovered> {
+        let mut log = recover(self.files(destination), self.quota.quota(roots), destination)?;
+        if log.checkpoint.extra.redirected_to.is_some() && log.is_pending() {
+            let message = format!(
+                "what was redirected from {destination} is still pending; run `metergate journal drain` first"
+            );
+            return Err(io::Error::other(message));
+        }
+        log.checkpoint.extra.redirected_to = None;
+        Ok(log)
     }
 
     pub fn files(&self, destination: &Destination) -> Segments {

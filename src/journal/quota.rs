@@ -6,6 +6,8 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use parking_lot::Mutex;
+
 /// Bulk writes are refused once a log is this many percent full, and may not fill it past the next.
 const BULK_ADMITTED_PERCENT: u64 = 80;
 const BULK_CEILING_PERCENT: u64 = 90;
@@ -44,21 +46,37 @@ impl QuotaPool {
 
     /// The quota of one of `roots` logs that take frames; or, with 0, of a log that only drains.
     pub fn quota(self: &Arc<Self>, roots: usize) -> Arc<Quota> {
-        let share = self.limit.checked_div(2 * roots as u64).unwrap_or(0);
-        self.shares.fetch_add(share, Relaxed);
-        self.committed.fetch_add(share, Relaxed);
-        Arc::new(Quota { pool: self.clone(), share, used: AtomicU64::new(0) })
+        let (share, used, accounting) = Default::default();
+        let quota = Quota { pool: self.clone(), share, used, accounting };
+        quota.share_among(roots);
+        Arc::new(quota)
     }
 }
 
 /// The room of one log and its parked lines.
 pub struct Quota {
     pool: Arc<QuotaPool>,
-    share: u64,
+    share: AtomicU64,
     used: AtomicU64,
+    /// Held while `share` or `used` changes, because the pool's sums depend on both.
+    accounting: Mutex<()>,
 }
 
 impl Quota {
+    /// Gives this log the share of one of `roots` logs that take frames.
+    pub fn share_among(&self, roots: usize) {
+        let _accounting = self.accounting.lock();
+        let (pool, used) = (&self.pool, self.used());
+        let share = pool.limit.checked_div(2 * roots as u64).unwrap_or(0);
+        let before = self.share.swap(share, Relaxed);
+        pool.shares.fetch_add(share.wrapping_sub(before), Relaxed);
+        pool.committed.fetch_add(used.max(share).wrapping_sub(used.max(before)), Relaxed);
+    }
+
+    fn share(&self) -> u64 {
+        self.share.load(Relaxed)
+    }
+
     pub fn journal_limit(&self) -> u64 {
         self.pool.limit
     }
@@ -70,13 +88,14 @@ impl Quota {
     /// How large this log may grow while the others stay as they are. It always has its share, even
     /// if an earlier config's root has filled the journal.
     pub fn capacity(&self) -> u64 {
-        let others = self.pool.committed.load(Relaxed).saturating_sub(self.used().max(self.share));
-        self.pool.limit.saturating_sub(others).max(self.share)
+        let others =
+            self.pool.committed.load(Relaxed).saturating_sub(self.used().max(self.share()));
+        self.pool.limit.saturating_sub(others).max(self.share())
     }
 
     /// The largest bulk write that an empty journal would take.
     pub fn largest_bulk(&self) -> u64 {
-        let others = self.pool.shares.load(Relaxed) - self.share;
+        let others = self.pool.shares.load(Relaxed).saturating_sub(self.share());
         (self.pool.limit - others) * BULK_CEILING_PERCENT / 100
     }
 
@@ -96,7 +115,7 @@ impl Quota {
 
     /// Takes room for a write, if there is any.
     pub fn try_add(&self, class: Class, bytes: u64) -> bool {
-        let capacity = self.capacity();
+        let (_accounting, capacity) = (self.accounting.lock(), self.capacity());
         let grow = |used| Self::fits(class, used, bytes, capacity).then_some(used + bytes);
         self.used
             .fetch_update(Relaxed, Relaxed, grow)
@@ -105,11 +124,13 @@ impl Quota {
     }
 
     pub fn add(&self, bytes: u64) {
+        let _accounting = self.accounting.lock();
         let before = self.used.fetch_add(bytes, Relaxed);
         self.account(before, before + bytes);
     }
 
     pub fn release(&self, bytes: u64) {
+        let _accounting = self.accounting.lock();
         let before = self.used.fetch_sub(bytes, Relaxed);
         self.account(before, before - bytes);
     }
@@ -119,6 +140,6 @@ impl Quota {
         self.pool.used.fetch_add(after.wrapping_sub(before), Relaxed);
         self.pool
             .committed
-            .fetch_add(after.max(self.share).wrapping_sub(before.max(self.share)), Relaxed);
+            .fetch_add(after.max(self.share()).wrapping_sub(before.max(self.share())), Relaxed);
     }
 }

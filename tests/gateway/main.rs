@@ -2,13 +2,18 @@
 
 mod access;
 mod alerts;
+mod config_errors;
 mod copies;
 mod crowding;
 mod delivery;
+mod forms;
+mod influx_clients;
 mod journal;
 mod ownership;
 mod page;
+mod proxies;
 mod queries;
+mod reload;
 mod replay;
 mod requests;
 mod retries;

@@ -54,9 +54,10 @@ impl Admin {
                         a.home href="/" { "metergate" }
                         form action="/search" role="search" {
                             input name="prefix" value=[parameters.get("prefix")] placeholder="An id, or its beginning" aria-label="Source";
-                            @if self.streams.len() > 1 {
+                            @let streams = self.streams.get();
+                            @if streams.len() > 1 {
                                 select name="stream" aria-label="Stream" {
-                                    @for name in self.streams.iter().map(|stream| &stream.route.name) {
+                                    @for name in streams.iter().map(|stream| &stream.route.name) {
                                         option selected[parameters.get("stream") == Some(name)] { (name) }
                                     }
                                 }

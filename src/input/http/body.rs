@@ -22,6 +22,7 @@ const MIN_BULK_POOL_BYTES: usize = 32 << 20;
 const QUEUE_TIME: Duration = Duration::from_secs(15);
 /// A body's deadline is extended by one second each time this many bytes arrive.
 const SLOWEST_BYTES_PER_SECOND: usize = 16 << 10;
+const GZIP_START: [u8; 2] = [0x1F, 0x8B];
 
 pub struct BodyReceiver {
     max_body: usize,
@@ -127,13 +128,18 @@ async fn reserve(
 }
 
 impl Compression {
+    /// For an uploaded file, which has no `Content-Encoding` of its own.
+    pub fn by_content(file: &[u8]) -> Self {
+        if file.starts_with(&GZIP_START) { Self::Gzip } else { Self::Plain }
+    }
+
     /// Gzip is also recognised by its first two bytes, because a `.gz` file may be posted without
     /// `Content-Encoding`. No text begins with those bytes.
     pub fn of(headers: &HeaderMap, body: &[u8]) -> Result<Self, Failure> {
         let named =
             headers.get(CONTENT_ENCODING).map(|value| value.as_bytes().to_ascii_lowercase());
         match named.as_deref() {
-            _ if body.starts_with(&[0x1F, 0x8B]) => Ok(Self::Gzip),
+            _ if body.starts_with(&GZIP_START) => Ok(Self::Gzip),
             Some(b"gzip" | b"x-gzip") if !body.is_empty() => Ok(Self::Gzip),
             Some(b"deflate") => Ok(Self::Deflate),
             Some(b"br" | b"zstd" | b"compress" | b"snappy") => Err(Failure::new(

@@ -1,9 +1,10 @@
 //! Answers one request.
 
 use std::cell::RefCell;
-use std::rc::Rc;
+use std::net::IpAddr;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use hyper::body::{Body as _, Incoming};
 use hyper::header::{ALLOW, HeaderValue};
 use hyper::{Method, Request, StatusCode};
@@ -12,14 +13,18 @@ use tokio::sync::Semaphore;
 
 use super::body::{Body, BodyReceiver, Compression, SMALL_BYTES};
 use super::counters::Counters;
+use super::form::FormType;
+use super::influx::{self, InfluxCall};
+use super::proxies::TrustedProxies;
 use super::retry_header;
+use super::routing::{Routing, RoutingCache};
 use super::table::ConnectionSlot;
 use crate::access::Grant;
 use crate::format::{Context, Kind, url};
 use crate::frame::Reason;
 use crate::http::{self, Failure, ListenerPolicy, Reply};
 use crate::intake::{
-    Committer, KeepError, Origin, Receipt, Retries, RetryId, RetryTurn, Scratch, Stream,
+    KeepError, LiveStreams, Origin, Receipt, Retries, RetryId, RetryTurn, Scratch, Stream,
 };
 use crate::journal::record::Batch;
 use crate::journal::{Class, Refusal};
@@ -27,7 +32,8 @@ use crate::sys::clock::now_ms;
 
 /// What all ingest threads share.
 pub struct SharedState {
-    pub streams: Arc<[Stream]>,
+    pub streams: Arc<LiveStreams>,
+    pub proxies: TrustedProxies,
     pub retries: Arc<Retries>,
     pub max_body: usize,
     pub wait_for_sync: bool,
@@ -40,6 +46,8 @@ pub struct SharedState {
 /// The other end of a connection.
 pub struct Peer<'a> {
     pub address: Arc<str>,
+    /// Whether the address is one of `trusted_proxies`.
+    pub is_proxy: bool,
     pub policy: &'a ListenerPolicy,
     /// The sources that the peer's client certificate allows.
     pub certified: Option<Grant>,
@@ -49,9 +57,36 @@ pub struct Peer<'a> {
 pub struct Handler {
     shared: Arc<SharedState>,
     thread: usize,
-    /// There is one committer for each root, indexed by `Stream::root_index`.
-    committers: Vec<Rc<Committer>>,
+    routing: RoutingCache,
     scratch: RefCell<Scratch>,
+}
+
+/// The layers around a body's records.
+#[derive(Clone)]
+struct Packaging {
+    compression: Compression,
+    form: FormType,
+    /// Whether a body that names no precision has InfluxDB 3's default.
+    guesses_precision: bool,
+}
+
+impl Packaging {
+    /// Returns the text for `stream` to read, or `None` if it is longer than `limit`.
+    #[inline]
+    fn open(
+        &self,
+        body: &Bytes,
+        stream: &Stream,
+        context: &mut Context,
+        limit: usize,
+    ) -> Result<Option<Bytes>, Failure> {
+        let Some(plain) = self.compression.decode(body, limit)? else { return Ok(None) };
+        let text = self.form.unpack(plain, stream.route.format.kind, context, limit)?;
+        if self.guesses_precision && text.is_some() {
+            context.precision.get_or_insert_with(|| "auto".into());
+        }
+        Ok(text)
+    }
 }
 
 impl From<Refusal> for Failure {
@@ -81,14 +116,18 @@ impl From<KeepError> for Failure {
     }
 }
 
+fn form_too_large() -> Failure {
+    Failure::new(StatusCode::PAYLOAD_TOO_LARGE, "a form may have 64 KiB")
+}
+
 impl Handler {
     pub fn new(shared: Arc<SharedState>, thread: usize) -> Self {
-        let first_of = |root| shared.streams.iter().find(|stream| stream.root_index == root);
-        let committers = (0..)
-            .map_while(first_of)
-            .map(|stream| Committer::start(stream.log.clone(), shared.wait_for_sync))
-            .collect();
-        Self { shared, thread, committers, scratch: RefCell::default() }
+        let routing = RoutingCache::new(shared.streams.clone(), shared.wait_for_sync);
+        Self { shared, thread, routing, scratch: RefCell::default() }
+    }
+
+    pub fn trusts(&self, address: IpAddr) -> bool {
+        self.shared.proxies.contains(address)
     }
 
     pub fn counters(&self) -> &Counters {
@@ -107,29 +146,46 @@ impl Handler {
         reply
     }
 
-    /// The stream that a request is for, and what its URL says about the body.
-    fn route(&self, request: &Request<Incoming>) -> Result<(usize, Context), Failure> {
-        let (streams, uri) = (&self.shared.streams, request.uri());
-        let found = streams
-            .iter()
-            .enumerate()
-            .find_map(|(index, stream)| Some((index, stream.route.matches(uri.path())?)));
-        let not_found = || {
-            Failure::new(
-                StatusCode::NOT_FOUND,
-                "no stream has this path; frames are posted to /raw-data",
-            )
-        };
-        let (index, in_path) = found.ok_or_else(not_found)?;
-        let kind = streams[index].route.format.kind;
+    /// What a request's URL says about its body.
+    fn context(
+        request: &Request<Incoming>,
+        kind: Kind,
+        id_in_path: Option<&str>,
+    ) -> Result<Context, Failure> {
         if request.method() != Method::POST
             && (request.method(), kind) != (&Method::GET, Kind::Query)
         {
             return Err(Failure::new(StatusCode::METHOD_NOT_ALLOWED, "use POST"));
         } else if kind == Kind::Native {
-            return Ok((index, Context::default()));
+            return Ok(Context::default());
         }
-        Ok((index, url::context(in_path, uri.query())))
+        Ok(url::context(id_in_path, request.uri().query()))
+    }
+
+    /// Answers a request whose path no stream has.
+    async fn answer_without_stream(
+        &self,
+        routing: &Routing,
+        request: &mut Request<Incoming>,
+        peer: &Peer<'_>,
+    ) -> Result<Reply, Failure> {
+        let call = InfluxCall::find(&routing.streams, request.uri().path());
+        // Clients probe a server without their credentials.
+        if let Some(probe @ (InfluxCall::Ping | InfluxCall::Health)) = call {
+            return Ok(probe.answer(request.method(), b""));
+        }
+        peer.policy.admit(request, peer.certified.as_ref())?;
+        let Some(call) = call else {
+            let message = "no stream has this path; frames are posted to /raw-data";
+            return Err(Failure::new(StatusCode::NOT_FOUND, message));
+        };
+        let headers = std::mem::take(request.headers_mut());
+        let body =
+            self.shared.receiver.receive(&headers, request.body_mut(), true, peer.slot).await?;
+        let form = Compression::of(&headers, &body.bytes)?.decode(&body.bytes, SMALL_BYTES)?;
+        let form = form.ok_or_else(form_too_large)?;
+        let query = request.uri().query().unwrap_or("").as_bytes();
+        Ok(call.answer(request.method(), &[query, b"&", &form].concat()))
     }
 
     async fn keep(
@@ -137,10 +193,13 @@ impl Handler {
         request: &mut Request<Incoming>,
         peer: &Peer<'_>,
     ) -> Result<Reply, Failure> {
-        let (shared, slot) = (&*self.shared, peer.slot);
+        let (shared, slot, routing) = (&*self.shared, peer.slot, self.routing.get());
+        let Some((index, id_in_path)) = routing.find(request.uri().path()) else {
+            return Box::pin(self.answer_without_stream(&routing, request, peer)).await;
+        };
         let grant = peer.policy.admit(request, peer.certified.as_ref())?;
-        let (index, context) = self.route(request)?;
-        let (stream, declared) = (&shared.streams[index], request.body().size_hint().lower());
+        let (stream, declared) = (&routing.streams[index], request.body().size_hint().lower());
+        let context = Self::context(request, stream.route.format.kind, id_in_path)?;
         let bulk = (SMALL_BYTES as u64 + 1..=shared.max_body as u64).contains(&declared);
         let retry = retry_header::read(request.headers(), stream, &grant)?;
         // A repeat needs no room, so a full journal must not refuse it unread.
@@ -151,14 +210,20 @@ impl Handler {
             (std::mem::take(request.headers_mut()), stream.route.format.kind == Kind::Query);
         let body = shared.receiver.receive(&headers, request.body_mut(), in_url, slot).await?;
         slot.stop_waiting();
-        let compression = Compression::of(&headers, &body.bytes)?;
-        let origin =
-            Origin { sender: peer.address.clone(), grant, now_ms: now_ms(), context, replay: None };
-        let receipt = match compression.decode(&body.bytes, SMALL_BYTES.min(shared.max_body))? {
-            None if in_url => {
-                return Err(Failure::new(StatusCode::PAYLOAD_TOO_LARGE, "a form may have 64 KiB"));
+        let packaging = Packaging {
+            compression: Compression::of(&headers, &body.bytes)?,
+            form: FormType::of(&headers)?,
+            guesses_precision: influx::guesses_precision(&stream.route, request.uri()),
+        };
+        let forwarded = peer.is_proxy.then(|| shared.proxies.sender(&headers)).flatten();
+        let sender = forwarded.map_or_else(|| peer.address.clone(), |ip| ip.to_string().into());
+        let mut origin = Origin { sender, grant, now_ms: now_ms(), context, replay: None };
+        let small = SMALL_BYTES.min(shared.max_body);
+        let receipt = match packaging.open(&body.bytes, stream, &mut origin.context, small)? {
+            None if in_url => return Err(form_too_large()),
+            None => {
+                Box::pin(self.keep_bulk(&routing, index, body, packaging, origin, retry)).await?
             }
-            None => Box::pin(self.keep_bulk(index, body, compression, origin, retry)).await?,
             Some(mut plain) => {
                 if let Some(query) = request.uri().query().filter(|_| in_url) {
                     plain = [query.as_bytes(), b"&", &plain].concat().into();
@@ -167,8 +232,10 @@ impl Handler {
                     stream.read(&plain, &origin, &mut self.scratch.borrow_mut(), batch, usize::MAX)
                 };
                 match retry {
-                    None => self.committers[stream.root_index].commit(read).await?,
-                    Some(id) => Box::pin(self.keep_once(index, &plain, &origin, id)).await?,
+                    None => routing.committer(stream).commit(read).await?,
+                    Some(id) => {
+                        Box::pin(self.keep_once(&routing, index, &plain, &origin, id)).await?
+                    }
                 }
             }
         };
@@ -179,60 +246,65 @@ impl Handler {
     /// Keeps a small body that its sender may repeat.
     async fn keep_once(
         &self,
+        routing: &Routing,
         index: usize,
         body: &[u8],
         origin: &Origin,
         id: RetryId,
     ) -> Result<Receipt, Failure> {
-        let (shared, stream) = (self.shared.clone(), &self.shared.streams[index]);
+        let (shared, stream) = (&self.shared, &routing.streams[index]);
         let turn = shared.retries.turn(id, &stream.log).await?;
         let batch = stream.prepare(body, origin, Some(turn), shared.max_body)?;
         let may_block = batch.may_block();
-        let append = move || batch.append(&shared.streams[index], Class::Meter);
+        let streams = routing.streams.clone();
+        let append = move || batch.append(&streams[index], Class::Meter);
         let (receipt, written) = match may_block {
             true => tokio::task::spawn_blocking(append).await.expect("appending does not panic")?,
             false => append()?,
         };
-        self.committers[stream.root_index].settle(written).await?;
+        routing.committer(stream).settle(written).await?;
         Ok(receipt)
     }
 
     async fn keep_bulk(
         &self,
+        routing: &Routing,
         index: usize,
         body: Body,
-        compression: Compression,
+        packaging: Packaging,
         origin: Origin,
         retry: Option<RetryId>,
     ) -> Result<Receipt, Failure> {
         let shared = &self.shared;
         // Text seldom compresses by more than 32 to 1. A body that does is decoded a second time,
         // with room for `max_body`.
-        let likely = body.bytes.len() * if compression == Compression::Plain { 1 } else { 32 };
+        let is_plain = packaging.compression == Compression::Plain;
+        let likely = body.bytes.len() * if is_plain { 1 } else { 32 };
         let body = Arc::new(body);
         for room in [likely.min(shared.max_body), shared.max_body] {
             let permit = shared.parsing.clone().acquire_many_owned(room as u32).await;
             let turn: Option<RetryTurn> = match retry {
-                Some(id) => Some(shared.retries.turn(id, &shared.streams[index].log).await?),
+                Some(id) => Some(shared.retries.turn(id, &routing.streams[index].log).await?),
                 None => None,
             };
-            let (moved, body, origin) = (shared.clone(), body.clone(), origin.clone());
+            let (streams, max_body) = (routing.streams.clone(), shared.max_body);
+            let (body, packaging, mut origin) = (body.clone(), packaging.clone(), origin.clone());
             let kept = tokio::task::spawn_blocking(move || {
                 let _permit = permit;
-                let stream = &moved.streams[index];
-                compression
-                    .decode(&body.bytes, room)?
+                let stream = &streams[index];
+                packaging
+                    .open(&body.bytes, stream, &mut origin.context, room)?
                     .map(|plain| {
                         Ok::<_, Failure>(
                             stream
-                                .prepare(&plain, &origin, turn, moved.max_body)?
+                                .prepare(&plain, &origin, turn, max_body)?
                                 .append(stream, Class::Bulk)?,
                         )
                     })
                     .transpose()
             });
             if let Some((receipt, written)) = kept.await.expect("parsing does not panic")? {
-                self.committers[shared.streams[index].root_index].settle(written).await?;
+                routing.committer(&routing.streams[index]).settle(written).await?;
                 return Ok(receipt);
             }
         }

@@ -6,8 +6,13 @@
 mod body;
 mod connection;
 mod counters;
+mod form;
+mod form_fields;
 mod handler;
+mod influx;
+mod proxies;
 mod retry_header;
+mod routing;
 mod server;
 mod socket;
 mod table;

@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
+use ipnet::IpNet;
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 use tokio::task::{JoinSet, LocalSet, spawn_local};
@@ -17,9 +18,10 @@ use super::body::BodyReceiver;
 use super::connection;
 use super::counters::Counters;
 use super::handler::{Handler, Peer, SharedState};
+use super::proxies::TrustedProxies;
 use super::thread::{HttpLimits, HttpThread};
 use crate::http::ListenerPolicy;
-use crate::intake::{Retries, Stream};
+use crate::intake::{LiveStreams, Retries};
 use crate::sys::watchdog;
 
 /// At a stop, how long an idle connection stays open for a request that is already on its way.
@@ -38,14 +40,16 @@ pub struct HttpInput {
 impl HttpInput {
     pub fn start(
         sockets: Vec<(std::net::TcpListener, ListenerPolicy)>,
-        streams: Arc<[Stream]>,
+        streams: Arc<LiveStreams>,
         retries: Arc<Retries>,
+        trusted_proxies: Vec<IpNet>,
         limits: HttpLimits,
     ) -> io::Result<Self> {
         let counters: Arc<[Counters]> = (0..limits.threads).map(|_| Counters::default()).collect();
         let shared = Arc::new(SharedState {
             streams,
             retries,
+            proxies: TrustedProxies(trusted_proxies),
             max_body: limits.max_body,
             wait_for_sync: limits.wait_for_sync,
             receiver: BodyReceiver::new(limits.max_body),
@@ -124,6 +128,7 @@ impl HttpThread {
                 thread.count_connections();
                 let peer = Peer {
                     address: peer.ip().to_canonical().to_string().into(),
+                    is_proxy: thread.handler.trusts(peer.ip()),
                     policy: &policy,
                     certified: None,
                     slot: &slot,
