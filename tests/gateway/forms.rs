@@ -130,7 +130,9 @@ fn forms_work_on_every_stream_and_give_parameters() {
     let line = encode("power,id=l value=1 1367012212");
     accepted(post(&gateway, "/lines", FORM, format!("precision=s&data={line}")));
     accepted(post(&gateway, "/events", FORM, format!("data={event}&submit=Send")));
+    accepted(post(&gateway, "/raw-data", FORM, "data=R&D,2013-04-26T21:36:52,1"));
     gateway.flush();
+    assert!(site.files().values().any(|text| text.starts_with("R&D,")));
     for source in ["a", "b", "c", "d", "q"] {
         assert_eq!(day(&site, source), format!("{source},2013-04-26T21:36:52,1\r\n"));
     }

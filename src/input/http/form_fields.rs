@@ -99,20 +99,22 @@ pub fn url_encoded(body: &[u8]) -> Vec<FormField> {
 fn cut(body: &[u8]) -> Vec<&[u8]> {
     let last_quote = memchr::memrchr(b'"', body).unwrap_or(0);
     let (mut fields, mut start, mut at) = (Vec::new(), 0, 0);
-    let mut quoted = false;
+    let (mut quoted, mut in_record) = (false, false);
     for piece in body.split(|&byte| byte == b'&') {
         let end = at + piece.len();
         let quotes = memchr::memchr_iter(b'"', piece).filter(|&at| !piece[..at].ends_with(b"\\"));
         quoted ^= quotes.count() % 2 == 1;
-        let is_parameter = url::parameters(piece)
-            .any(|one| one.is_secret() || one.is("source") || one.is("precision"));
-        let goes_on = body.get(end + 1..).is_some_and(|rest| {
-            (quoted && end < last_quote) || (!is_parameter && is_mid_record(rest))
+        in_record |= url::parameters(piece).any(|one| {
+            let is_parameter = one.is_secret() || one.is("source") || one.is("precision");
+            one.is("data") || (is_raw(piece) && !is_parameter)
         });
+        let goes_on = body
+            .get(end + 1..)
+            .is_some_and(|rest| (quoted && end < last_quote) || (in_record && is_mid_record(rest)));
         at = end + 1;
         if !goes_on {
             fields.extend(Some(&body[start..end]).filter(|field| !field.is_empty()));
-            (start, quoted) = (at, false);
+            (start, quoted, in_record) = (at, false, false);
         }
     }
     fields
