@@ -5,6 +5,8 @@
 
 use std::sync::Arc;
 
+use arc_swap::ArcSwap;
+
 use super::marker::{Marker, OwnerFiles};
 use super::sibling::Sibling;
 use crate::journal::lineage::{Baton, SharedLines};
@@ -14,6 +16,9 @@ use crate::store::{Scope, Store, StoreError, StoreResult};
 
 const ADOPT: &str = "`metergate journal adopt`";
 const REDIRECT: &str = "`metergate journal redirect OLD_ROOT`";
+
+/// A reload replaces the list when templates change.
+pub type FixedDirs = Arc<ArcSwap<Vec<String>>>;
 
 pub struct Owner {
     /// The marker that this log writes.
@@ -25,7 +30,7 @@ pub struct Owner {
     /// This log's own [`Sibling::rank`].
     pub rank: usize,
     /// The directories that the templates begin with, which may be another gateway's root.
-    pub fixed_dirs: Vec<String>,
+    pub fixed_dirs: FixedDirs,
     /// The baton as this run last saw it, once the run has claimed the root.
     held: Option<Baton>,
 }
@@ -49,7 +54,7 @@ fn taken<T>(message: String) -> StoreResult<T> {
 impl Owner {
     pub fn new(marker: Marker) -> Self {
         let (siblings, predecessors, fixed_dirs, held) = Default::default();
-        Self { marker, siblings, predecessors, rank: usize::MAX, fixed_dirs, held }
+        Self { marker, siblings, predecessors, rank: Sibling::NEWEST, fixed_dirs, held }
     }
 
     fn files<'a>(&'a self, store: &'a dyn Store, dir: &'a str) -> OwnerFiles<'a> {
@@ -84,7 +89,7 @@ impl Owner {
             // A log of format 1 has no lineage, but can have delivered only to a root with a marker.
             if lineage.has_claimed() || lineage.root_id.is_some() || checkpoint.at.position > 0 {
                 let remedy = match self.rank {
-                    usize::MAX => {
+                    Sibling::NEWEST => {
                         format!("to start an empty one here, stop the gateway and run {ADOPT}")
                     }
                     _ => format!(
@@ -138,7 +143,7 @@ impl Owner {
             return taken(a_copy(&found));
         }
         let is_older = |other: &&Arc<Sibling>| {
-            other.rank < self.rank
+            other.rank() < self.rank
                 && other.destination.instance == self.marker.destination.instance
                 && other.root_id() == Some(found.root_id())
                 && !other.is_finished()
@@ -150,10 +155,10 @@ impl Owner {
             return outage(waiting_for(older));
         }
         let gives_way = |holder: &Sibling| {
-            holder.rank > self.rank && baton.is_some_and(|baton| holder.can_give_up(&baton))
+            holder.rank() > self.rank && baton.is_some_and(|baton| holder.can_give_up(&baton))
         };
         match holder.filter(|holder| !holder.is_finished() && !gives_way(holder)) {
-            Some(holder) if holder.takes_frames => outage(format!(
+            Some(holder) if holder.takes_frames() => outage(format!(
                 "the same files are being written as {}; name them once in the config, and run \
                  `metergate journal drain` for what is pending",
                 holder.destination.root
@@ -173,7 +178,7 @@ impl Owner {
     }
 
     /// Looks for other writers whose roots lie inside or around this one.
-    fn check_overlaps(&self, store: &dyn Store) -> StoreResult<()> {
+    pub fn check_overlaps(&self, store: &dyn Store) -> StoreResult<()> {
         // Another instance's files have other names, unless a template spelled the instance out.
         // That is too rare to let one of its stuck files hold up this whole log.
         let busy = |other: &&Arc<Sibling>| match other.destination.instance
@@ -185,7 +190,7 @@ impl Owner {
         if let Some(predecessor) = self.predecessors.iter().find(busy) {
             return outage(waiting_for(predecessor));
         }
-        for dir in &self.fixed_dirs {
+        for dir in self.fixed_dirs.load_full().iter() {
             let inner = self.files(store, &format!("{dir}/")).marker();
             // An error here concerns only the files in that directory, which will report it.
             if let Some(inner) =
@@ -309,7 +314,7 @@ impl Owner {
                 found.whereabouts()
             ));
         }
-        for dir in &self.fixed_dirs {
+        for dir in self.fixed_dirs.load_full().iter() {
             let dir = format!("{dir}/");
             let inner = self.files(store, &dir);
             if inner.marker()?.is_some_and(|inner| inner.journal != self.marker.journal) {

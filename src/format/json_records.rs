@@ -19,12 +19,13 @@ use crate::frame::time::Clock;
 
 /// What shows whether an uplink of The Things Stack or of ChirpStack has a payload.
 static UPLINK: LazyLock<Pointers> = LazyLock::new(|| {
-    Pointers::of(&[
+    Pointers::new(&[
         "/uplink_message",
         "/uplink_message/f_port",
         "/uplink_message/decoded_payload",
         "/fPort",
     ])
+    .expect("pointers")
 });
 
 /// Whether `text` is a LoRaWAN uplink on port 0, which carries only MAC commands.

@@ -31,6 +31,7 @@ mod workspace;
 pub use self::access_log::LogLine;
 pub use self::description::Description;
 pub use self::explain::{NOT_UTF8, foreign_format};
+pub use self::pointers::Pointers;
 pub use self::reader::Format;
 pub use self::records::Records;
 pub use self::settings::{Kind, StreamSettings};

@@ -20,13 +20,13 @@ pub fn keys(pointer: &str) -> Result<Vec<String>, String> {
 }
 
 impl Pointers {
-    /// For pointers that the code itself spells.
-    pub fn of(pointers: &[&str]) -> Self {
+    /// Each pointer fills the field of its own index.
+    pub fn new(pointers: &[&str]) -> Result<Self, String> {
         let mut tree = Self::default();
         for (place, pointer) in pointers.iter().enumerate() {
-            tree.insert(&keys(pointer).expect("a pointer"), place);
+            tree.insert(&keys(pointer)?, place);
         }
-        tree
+        Ok(tree)
     }
 
     pub fn insert(&mut self, keys: &[String], place: usize) {

@@ -225,7 +225,9 @@ impl Format {
                 (Kind::Influx, _) => {
                     influx::read(mapping, line, context, clock, &mut workspace.records)
                 }
-                (Kind::AccessLog, _) => access_log::read(line, clock, &mut workspace.records),
+                (Kind::AccessLog, _) => {
+                    access_log::read(line, mapping.id.is_some(), clock, &mut workspace.records)
+                }
                 (Kind::Nem12, _) => {
                     if nem12::is_record(line, b"200") {
                         sink.context_ends(context);

@@ -19,7 +19,7 @@ use crate::frame::{Frame, Reason, id};
 const LABELS: [&str; 13] =
     ["/bn", "/bt", "/bu", "/bv", "/bs", "/n", "/t", "/u", "/v", "/vb", "/s", "/vs", "/vd"];
 const BASE_LABELS: usize = 5;
-static POINTERS: LazyLock<Pointers> = LazyLock::new(|| Pointers::of(&LABELS));
+static POINTERS: LazyLock<Pointers> = LazyLock::new(|| Pointers::new(&LABELS).expect("pointers"));
 /// A time below this is relative to the present.
 const FIRST_ABSOLUTE_TIME: i64 = 1 << 28;
 
@@ -51,7 +51,7 @@ pub fn read(
             context.header = Some(Header(serde_json::to_vec(&bases).expect("plain data")));
         }
         workspace.begin_unit();
-        let own = std::array::from_fn(|place| text(BASE_LABELS + place));
+        let own: [_; 8] = std::array::from_fn(|place| text(BASE_LABELS + place));
         let has_bases = (0..BASE_LABELS).any(|place| text(place).is_some());
         let outcome = unit.validity.and_then(|()| match own {
             // A record may hold only bases, or text.

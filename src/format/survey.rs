@@ -25,7 +25,7 @@ pub struct Survey {
     pub assumed_alone: bool,
     columns: Vec<Evidence>,
     /// The same for native frames, by id, since one body may hold frames of different makes.
-    ids: HashMap<Box<str>, Evidence>,
+    ids: HashMap<String, Evidence>,
     separator: Option<u8>,
     day_first: bool,
     month_first: bool,
@@ -211,7 +211,7 @@ impl Survey {
     fn marks_by_id(&self) -> BTreeMap<String, DecimalMark> {
         let marks = self.ids.iter().filter_map(|(id, values)| {
             let mark = either(values.decimal).filter(|mark| *mark != Unknown)?;
-            values.doubtful[1 - mark as usize].then(|| (id.to_string(), mark))
+            values.doubtful[1 - mark as usize].then(|| (id.clone(), mark))
         });
         let marks: BTreeMap<_, _> = marks.collect();
         if marks.len() <= MAX_IDS_NAMED {

@@ -80,8 +80,8 @@ impl Stream {
                 preamble.hours,
             );
         }
-        let savepoint = batch.savepoint();
         loop {
+            let savepoint = batch.savepoint();
             workspace.survey.clear();
             match &hours {
                 Some(hours) => workspace.hours.clone_from(hours),

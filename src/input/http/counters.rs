@@ -19,12 +19,20 @@ const RECENT_REJECTS: usize = 20;
 #[repr(align(128))]
 pub struct Counters {
     requests: [AtomicU64; STATUSES.len()],
-    rejects: [AtomicU64; Reason::ALL.len()],
+    rejects: ByReason,
     recent: Mutex<VecDeque<RecentReject>>,
     pub filtered: AtomicU64,
     pub repeats: AtomicU64,
     pub connections: AtomicU64,
     pub failed_handshakes: AtomicU64,
+}
+
+struct ByReason([AtomicU64; Reason::ALL.len()]);
+
+impl Default for ByReason {
+    fn default() -> Self {
+        Self(std::array::from_fn(|_| AtomicU64::default()))
+    }
 }
 
 fn add(counter: &AtomicU64, count: u64) {
@@ -51,7 +59,7 @@ impl Counters {
     }
 
     pub fn count_rejects(&self, reason: Reason, count: u64) {
-        add(&self.rejects[reason as usize], count);
+        add(&self.rejects.0[reason as usize], count);
     }
 
     pub fn remember(&self, reject: &RecentReject) {
@@ -74,7 +82,7 @@ impl Counters {
     }
 
     pub fn rejects(all: &[Self]) -> impl Iterator<Item = (Reason, u64)> {
-        let total = |index: usize| all.iter().map(|one| one.rejects[index].load(Relaxed)).sum();
+        let total = |index: usize| all.iter().map(|one| one.rejects.0[index].load(Relaxed)).sum();
         Reason::ALL.iter().map(move |&reason| (reason, total(reason as usize)))
     }
 }

@@ -5,8 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::{Query, QueryError, QueryResult};
-use crate::format::LogLine;
-use crate::format::json::Pointers;
+use crate::format::{LogLine, Pointers};
 use crate::frame::time::Date;
 use crate::layout::Shape;
 
@@ -38,8 +37,7 @@ fn log_field<'a>(line: &'a str, name: &str) -> Option<&'a str> {
 impl Query<'_> {
     /// `by` is a JSON pointer, or a log line's field.
     pub fn counts(&self, by: Option<&str>) -> QueryResult<Vec<FieldCount>> {
-        let pointers =
-            by.filter(|_| self.shape() == Shape::Events).map(|by| Pointers::new(&[by.into()]));
+        let pointers = by.filter(|_| self.shape() == Shape::Events).map(|by| Pointers::new(&[by]));
         let pointers =
             pointers.transpose().map_err(|why| QueryError::Invalid(format!("by: {why}")))?;
         let names = [&OF_REQUEST[..], &LogLine::FIELDS].concat();
@@ -48,13 +46,13 @@ impl Query<'_> {
         }
         let (mut counts, mut weight) = (BTreeMap::<_, u64>::new(), 0);
         self.each(|record| {
-            let mut fields = Vec::new();
+            let mut fields = vec![None];
             let value = match &pointers {
                 Some(pointers) => pointers
-                    .pick(&record.line, &mut fields)
+                    .pick(record.line.as_bytes(), false, &mut fields)
                     .ok()
-                    .and_then(|()| fields[0].as_deref())
-                    .map(String::from_utf8_lossy),
+                    .and_then(|_| fields[0].as_ref())
+                    .map(|field| String::from_utf8_lossy(&field.text)),
                 None => by.and_then(|by| log_field(&record.line, by)).map(Into::into),
             };
             let value = value.unwrap_or_default().into_owned();

@@ -1,3 +1,5 @@
+mod exports;
+
 use super::*;
 use crate::frame::Reason;
 use crate::frame::time::{Rules, Stamp};
@@ -27,18 +29,24 @@ fn format(table: &str) -> Result<Format, String> {
     Format::new(&toml::from_str(&table.replace(" | ", "\n")).unwrap(), Rules::default())
 }
 
+/// Reads as the gateway does: a second time, if the findings call for it.
+fn read_with(format: &Format, body: &[u8], mut context: Context) -> Vec<String> {
+    loop {
+        let (mut lines, mut workspace) = (Vec::new(), Workspace::default());
+        format.read(body, &format.clock(NOW_MS), &mut context.clone(), &mut workspace, &mut lines);
+        match format.second_look(&workspace.survey, false).filter(|_| context.findings.is_none()) {
+            Some(findings) => context.findings = Some(findings.into()),
+            None => return lines,
+        }
+    }
+}
+
 fn read(table: &str, body: &str) -> Vec<String> {
-    let (mut lines, mut context) =
-        (Vec::new(), Context { source: Some("url".into()), ..Context::default() });
-    let format = format(table).unwrap();
-    format.read(
+    read_with(
+        &format(table).unwrap(),
         body.as_bytes(),
-        &format.clock(NOW_MS),
-        &mut context,
-        &mut Records::default(),
-        &mut lines,
-    );
-    lines
+        Context { source: Some("url".into()), ..Context::default() },
+    )
 }
 
 #[test]
@@ -126,7 +134,7 @@ fn line_protocol_gives_each_series_its_own_source() {
         "m 1.power.L1,2013-04-26T21:36:52.5Z,1.50",
         "m 1.power.L1.on,2013-04-26T21:36:52.5Z,1",
         "m 1.power.L1.n,2013-04-26T21:36:52.5Z,-3",
-        "3: bad_value",
+        "m.power,2020-01-01T00:00:00.5Z,1",
         "url.power,2020-01-01T00:00:00.5Z,2",
         "5: bad_line_protocol",
         "6: too_old",
@@ -188,7 +196,7 @@ fn templates_stay_under_the_root_and_apart_between_instances() {
 
 #[test]
 fn a_bad_element_of_an_array_spares_the_others() {
-    let body = r#"[{"v":1}, {"v":NaN, "s":"}\""}, null, {"v":2}]"#;
+    let body = r#"[{"v":1}, {"v":nope, "s":"}\""}, null, {"v":2}]"#;
     for body in [body.to_owned(), body.replace(", ", ",\n ")] {
         let lines = read("receipt_time = true | values = '/v'", &body);
         let ends: Vec<_> =
@@ -206,7 +214,7 @@ fn a_later_header_takes_over_and_is_remembered_whole() {
             body.as_bytes(),
             &table.clock(NOW_MS),
             &mut context,
-            &mut Records::default(),
+            &mut Workspace::default(),
             &mut lines,
         );
     }
