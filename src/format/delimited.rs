@@ -29,7 +29,7 @@ pub fn row(text: &[u8]) -> (&[u8], &[u8], bool) {
         match (byte, is_quoted) {
             (b'"', false) => is_quoted = is_edge(text::trim_start(&reach[..at]).last()),
             (b'"', true) if reach.get(at + 1) == Some(&b'"') => at += 1,
-            (b'"', true) if is_edge(reach.get(at + 1)) => is_quoted = false,
+            (b'"', true) if is_edge(reach[at + 1..].iter().find(|&&byte| byte != b' ')) => is_quoted = false,
             (b'"', true) => return (line, rest, false),
             (b'\r' | b'\n', false) => break,
             _ => {}

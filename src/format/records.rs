@@ -8,12 +8,12 @@ use crate::frame::time::Stamp;
 #[derive(Default)]
 pub struct Records {
     text: Vec<u8>,
-    items: Vec<Item>,
+    items: Vec<LinePlace>,
     /// For line protocol, hashes of the series' name and of the tag keys that the name leaves out.
     pub(super) series: Option<(u64, u64)>,
 }
 
-struct Item {
+struct LinePlace {
     source: Range<usize>,
     /// How much of the source is the id as it was sent.
     device_len: usize,
@@ -48,7 +48,7 @@ impl Records {
         frame.write_as(suffix, flag, &mut self.text);
         let source = start..start + frame.id.len() + suffix.len();
         let (line, time) = (start..self.text.len(), frame.time.whole_seconds());
-        self.items.push(Item { source, device_len: frame.id.len(), line, time });
+        self.items.push(LinePlace { source, device_len: frame.id.len(), line, time });
     }
 
     /// Stores `line` as it came, except that its line breaks are removed.
@@ -58,12 +58,12 @@ impl Records {
         crate::frame::text::flatten(line, &mut self.text);
         self.text.push(b'\n');
         let (line, time) = (middle..self.text.len(), time.whole_seconds());
-        self.items.push(Item { source: start..middle, device_len: source.len(), line, time });
+        self.items.push(LinePlace { source: start..middle, device_len: source.len(), line, time });
     }
 
     pub fn iter(&self) -> impl Iterator<Item = StoredLine<'_>> {
         let text = |range: &Range<usize>| &self.text[range.clone()];
-        self.items.iter().map(move |Item { source, device_len, line, time }| StoredLine {
+        self.items.iter().map(move |LinePlace { source, device_len, line, time }| StoredLine {
             device: &text(source)[..*device_len],
             source: text(source),
             line: text(line),

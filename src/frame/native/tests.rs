@@ -88,7 +88,8 @@ fn the_order_of_day_and_month_is_never_guessed() {
     assert_eq!(read(DateOrder::Ymd, "26/04/2013 10:00"), Err(Reason::DateOrder));
     assert_eq!(read(DateOrder::Dmy, "01.02.2013 10:00").unwrap(), "2013-02-01T10:00:00");
     assert_eq!(read(DateOrder::Mdy, "01/02/2013 10:00").unwrap(), "2013-01-02T10:00:00");
-    assert_eq!(read(DateOrder::Mdy, "01/02/13 10:00"), Err(Reason::ShortYear));
+    assert_eq!(read(DateOrder::Mdy, "01/02/13 10:00").unwrap(), "2013-01-02T10:00:00");
+    assert_eq!(read(DateOrder::Ymd, "01-Feb-13 10:00"), Err(Reason::ShortYear));
 }
 
 #[test]
