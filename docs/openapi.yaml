@@ -137,7 +137,7 @@ paths:
         "503": { $ref: "#/components/responses/error" }
   /readyz:
     get:
-      summary: Whether frames can be kept
+      summary: Whether some root can keep frames and is not fenced
       security: []
       responses:
         "200": { description: Ready }

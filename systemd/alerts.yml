@@ -17,7 +17,7 @@ groups:
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: Meters get 503 and their frames are lost. See `metergate status`.
+          summary: Meters get 503 and their frames are lost, or the gateway is fenced. See `metergate status`.
 
       - alert: MetergateStoreDown
         expr: metergate_store_up == 0

@@ -36,7 +36,7 @@ pub fn render(status: &Status, workers: &[DeliveryWorker]) -> prometheus::Result
     let page = MetricsPage(Registry::new());
     let journal = &status.journal;
     for (name, help, number) in [
-        ("ready", "Whether frames can be kept.", u64::from(status.not_ready.is_none())),
+        ("ready", "Whether /readyz succeeds.", u64::from(status.not_ready.is_none())),
         ("connections", "Open connections of senders.", status.connections),
         ("tls_failures_total", "Handshakes that failed.", status.failed_handshakes),
         ("frames_accepted_total", "Frames acknowledged.", status.accepted),

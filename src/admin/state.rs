@@ -17,7 +17,6 @@ use crate::delivery::Pipeline;
 use crate::http::{ListenerPolicy, Reply};
 use crate::input::http::Counters;
 use crate::intake::Stream;
-use crate::journal::Refusal;
 use crate::read::source::QueryError;
 
 const QUERIES_AT_ONCE: usize = 2;
@@ -66,16 +65,16 @@ impl Admin {
         }
     }
 
-    /// Why a frame would be refused now, if it would. A store that is down does not count, because
-    /// the journal still takes frames.
+    /// Why frames should go to another gateway: every root refuses them, or is fenced. A store that
+    /// is down does not count, because its frames are delivered once it is back.
     pub(super) fn not_ready(&self) -> Option<String> {
         if self.stopping.load(Relaxed) {
             return Some("stopping".into());
         }
         // One root that has used up its share must not take the others out of a load balancer.
         let roots = self.pipeline.workers.iter().filter(|worker| worker.takes_frames);
-        let refusals: Option<Vec<_>> = roots.map(|worker| worker.log.refusal()).collect();
-        refusals?.first().map(Refusal::to_string)
+        let refusals: Option<Vec<_>> = roots.map(|worker| worker.not_ready()).collect();
+        refusals?.into_iter().next()
     }
 
     pub(super) async fn sample_rates(self: Arc<Self>) {

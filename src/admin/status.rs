@@ -16,7 +16,7 @@ use crate::sys::clock::now_ms;
 #[derive(Default, Serialize, Deserialize)]
 pub struct Status {
     pub version: String,
-    /// Why frames are being refused.
+    /// Why `/readyz` fails.
     pub not_ready: Option<String>,
     pub accepted: u64,
     pub rejected: u64,
@@ -76,7 +76,7 @@ impl Status {
         let refusing =
             self.stores.iter().find_map(|store| Some((&store.root, store.refusing.as_ref()?)));
         let stuck = self.stuck_files;
-        (self.not_ready.as_ref().map(|why| format!("refusing frames: {why}")))
+        (self.not_ready.as_ref().map(|why| format!("not ready: {why}")))
             .or(refusing.map(|(root, why)| format!("refusing frames for {root}: {why}")))
             .or(down.map(|(root, why)| format!("cannot deliver to {root}: {why}")))
             .or((stuck > 0).then(|| format!("{stuck} stuck files")))

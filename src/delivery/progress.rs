@@ -9,6 +9,7 @@ use tokio::sync::watch;
 
 use crate::journal::record::Lines;
 use crate::journal::{Checkpoint, Destination, Mark};
+use crate::store::{Scope, StoreError};
 
 /// How many stuck files a report names.
 const MAX_NAMED: usize = 100;
@@ -63,6 +64,7 @@ impl Progress {
                 stuck_count: checkpoint.parked.len(),
                 stuck: stuck.collect(),
                 error: report.error.take(),
+                fenced: report.fenced.take(),
             }
         });
     }
@@ -70,17 +72,21 @@ impl Progress {
     /// Sets or clears the store's error. `waiting` are the files that it holds up, and their lines.
     pub(super) fn publish_error(
         &self,
-        error: Option<String>,
+        error: Option<&StoreError>,
         waiting: impl Iterator<Item = (Arc<str>, u64)>,
     ) {
         self.report.send_modify(|report| {
             report.stuck.truncate(report.stuck_count);
-            if let Some(cause) = &error {
+            report.error = error.map(StoreError::to_string);
+            if let Some(cause) = &report.error {
                 let stuck =
                     waiting.map(|(path, pending)| Stuck { path, cause: cause.clone(), pending });
                 report.stuck.extend(stuck.take(MAX_NAMED - report.stuck.len()));
             }
-            report.error = error;
+            // An outage says nothing about who owns the root, so it leaves the last finding as it is.
+            if error.is_none_or(|error| error.scope == Scope::Owner) {
+                report.fenced.clone_from(&report.error);
+            }
         });
     }
 }
@@ -117,6 +123,8 @@ pub struct Report {
     pub stuck: Vec<Stuck>,
     /// Why nothing is being delivered.
     pub error: Option<String>,
+    /// Why this journal may not write under the root, which only an operator can change.
+    pub fenced: Option<String>,
 }
 
 impl Report {

@@ -146,6 +146,12 @@ impl DeliveryWorker {
         answer.await.expect("the worker lives as long as the process")
     }
 
+    /// Why a frame for this root would be refused, or kept but never delivered.
+    pub fn not_ready(&self) -> Option<String> {
+        let refusal = self.log.refusal().map(|refusal| refusal.to_string());
+        refusal.or_else(|| self.progress.report.borrow().fenced.clone())
+    }
+
     /// It reads from the journal's disk.
     pub fn status(&self) -> DeliveryStatus {
         // The report is read before the log, so that every line counted as stored is also counted

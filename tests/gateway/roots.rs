@@ -9,7 +9,7 @@ use crate::support::{Gateway, Site, eventually, files};
 const NESTED: &str =
     "root = 'data'\njournal_dir = 'journal'\ntemplate = 'raw/{source}/{year}{month}{day}/raw.dat'";
 
-fn store_error(gateway: &Gateway, words: &str) {
+pub fn store_error(gateway: &Gateway, words: &str) {
     eventually(words, 30, || gateway.status()["stores"].to_string().contains(words));
 }
 

@@ -481,7 +481,7 @@ impl RoundRunner {
         let waiting =
             files.filter(|file| !file.state.is_written() && !parked.contains_key(&file.path));
         let waiting = waiting.map(|file| (file.path.clone(), file.lines.total()));
-        self.progress.publish_error(error.map(StoreError::to_string), waiting);
+        self.progress.publish_error(error, waiting);
     }
 }
 
