@@ -73,6 +73,10 @@ fn inspect(config: &Config) -> Result<()> {
         let survey = journal::survey(&files)?;
         match &survey.checkpoint {
             Some(checkpoint) if survey.is_empty() && !in_config(checkpoint) => continue,
+            Some(checkpoint) if checkpoint.root() != checkpoint.destination.root => {
+                let (to, from) = (checkpoint.root(), &checkpoint.destination.root);
+                writeln!(out, "\nfor {to}, redirected from {from}")?
+            }
             Some(checkpoint) => writeln!(out, "\nfor {}", checkpoint.root())?,
             None => writeln!(out, "\nin {}, for an unknown root", files.dir.display())?,
         }

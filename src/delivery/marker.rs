@@ -40,7 +40,7 @@ impl Marker {
         Self { journal, host, journal_dir, destination, runs: Vec::new(), root_id: None }
     }
 
-    /// A marker of format 1 has no id, so the address in it serves as one.
+    /// A root's first marker has no id, nor has one of format 1, so the address in it gives one.
     pub fn root_id(&self) -> u64 {
         self.root_id.unwrap_or_else(|| xxh3_64(self.destination.root.as_bytes()))
     }

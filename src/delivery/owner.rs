@@ -68,8 +68,16 @@ impl Owner {
         })
     }
 
+    /// The root's id, unless it comes from a claim that this log has not finished. A power cut can
+    /// still take that marker away, and a log that knew the id would think that its root had vanished.
+    pub(super) fn lasting_root_id(&self, store: &dyn Store) -> StoreResult<Option<u64>> {
+        let is_lasting =
+            |found: &Marker| !found.runs.is_empty() || found.destination != self.marker.destination;
+        Ok(self.own_marker(store)?.filter(is_lasting).map(|found| found.root_id()))
+    }
+
     /// The root's marker, if it is readable and names this journal.
-    pub(super) fn own_marker(&self, store: &dyn Store) -> StoreResult<Option<Marker>> {
+    fn own_marker(&self, store: &dyn Store) -> StoreResult<Option<Marker>> {
         match self.files(store, "").marker() {
             Err(error) if error.scope == Scope::Owner => Ok(None),
             found => Ok(found?.filter(|found| found.journal == self.marker.journal)),
@@ -121,8 +129,15 @@ impl Owner {
                 }
                 None if lineage.is_past(&baton) => {
                     return taken(format!(
-                        "the root is an older copy than the journal, and lacks frames that were \
-                         delivered since. Put the newer root back; or, to go on without them, run {ADOPT}"
+                        "the root lacks frames that this journal has delivered: it is an older copy, or \
+                         they were redirected to another root. Put the newer root back; or, to go on \
+                         here without them, run {ADOPT}"
+                    ));
+                }
+                None if found.whereabouts() == self.marker.whereabouts() => {
+                    return taken(format!(
+                        "the journal is older than the root. If it was restored from a backup, run \
+                         {ADOPT}. A cloned machine needs an empty journal and its own `instance`"
                     ));
                 }
                 None => return taken(a_copy(&found)),
@@ -206,9 +221,9 @@ impl Owner {
     ) -> StoreResult<bool> {
         let mut found = self.check(store, checkpoint)?;
         if found == Ownership::Nobody {
-            // Of two that claim at once, the marker names one.
-            let root_id = Some(current_baton(checkpoint).run.into());
-            self.files(store, "").put_marker(&Marker { root_id, ..self.marker.clone() }, false)?;
+            // Of two that claim at once, the marker names one. Every run writes the same bytes here,
+            // so that it reuses the temporary file of a run that crashed.
+            self.files(store, "").put_marker(&self.marker, false)?;
             found = self.check(store, checkpoint)?;
         }
         let Ownership::Ours(baton) = found else {

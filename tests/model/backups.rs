@@ -11,12 +11,8 @@ const MAX_RUNS: u32 = 30;
 
 pub struct Backup {
     log: Tree,
-    /// The root's marker and baton at the time.
-    owners: Tree,
-}
-
-fn owners(world: &World) -> Tree {
-    world.disk.state().copy_of(&format!("{ROOT}/_metergate"))
+    /// The id of the last run before it. The model numbers its runs in order.
+    last_run: u32,
 }
 
 impl Backup {
@@ -26,15 +22,18 @@ impl Backup {
         world.check();
         world.kill();
         let log = world.disk.state().copy_of(LOG);
-        Some(Self { log, owners: owners(world) })
+        Some(Self { log, last_run: world.runs })
     }
 
-    /// Whether the original has begun a turn since, in a later run.
+    /// Whether the original has begun a turn since, in a later run. Another name for the baton does
+    /// not show that, because a power cut can undo a rename from before the backup.
     fn is_outdated(&self, world: &World) -> bool {
         let is_new = |name: &String| {
-            name.contains('~') && !name.contains("-0-") && !self.owners.contains_key(name)
+            let Some((_, baton)) = name.split_once('~') else { return false };
+            let numbers: Vec<u32> = baton.split('-').map(|part| part.parse().unwrap()).collect();
+            numbers[0] > self.last_run && numbers[1] > 0
         };
-        owners(world).keys().any(is_new)
+        world.disk.state().copy_of(&format!("{ROOT}/_metergate")).keys().any(is_new)
     }
 
     /// An outdated copy is refused, and changes nothing under the root. There must be no fault.

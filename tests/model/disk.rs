@@ -67,6 +67,7 @@ pub struct State {
     /// The process has crashed, so no call has any effect.
     pub dead: bool,
     pub failed_truncates: u32,
+    pub failed_syncs: u32,
     pub evictions: u32,
     /// As on most FUSE mounts, syncing a whole tree does nothing.
     pub ignores_tree_syncs: bool,
@@ -136,6 +137,7 @@ impl State {
             return Err(injected());
         }
         if self.rng.u32(..1000) < self.faults.sync_errors {
+            self.failed_syncs += 1;
             inodes.iter().for_each(|&inode| self.inodes[inode].1.fail_sync(&mut self.rng));
             if self.faults.evict && path.ends_with(".open") {
                 self.evictions += 1;
@@ -239,6 +241,7 @@ impl FakeDisk {
             faults: Faults::default(),
             dead: false,
             failed_truncates: 0,
+            failed_syncs: 0,
             evictions: 0,
             ignores_tree_syncs: false,
             trace: false,

@@ -164,9 +164,9 @@ impl RoundRunner {
         }
         // A log that has to wait must know its root too, because the root may move again meanwhile.
         if self.checkpointer.get().extra.lineage.root_id.is_none()
-            && let Some(found) = self.owner.own_marker(&*self.store).map_err(widen)?
+            && let Some(id) = self.owner.lasting_root_id(&*self.store).map_err(widen)?
         {
-            self.checkpointer.change().extra.lineage.root_id = Some(found.root_id());
+            self.checkpointer.change().extra.lineage.root_id = Some(id);
             self.save()?;
         }
         let checkpoint = self.checkpointer.change_quietly();
