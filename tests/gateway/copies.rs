@@ -126,3 +126,68 @@ fn a_root_that_is_older_than_its_journal_is_an_outage_until_it_is_adopted() {
     site.run(&["journal", "drain"]);
     assert_eq!(site.read(PATH), frames("1 3"));
 }
+
+#[test]
+fn a_backup_that_is_copied_over_the_live_directory_delivers_what_it_had_pending() {
+    let site = Site::new("flush_interval = '1h'");
+    let gateway = site.start();
+    gateway.send(frames("1"));
+    gateway.flush();
+    gateway.send(frames("2 3"));
+    gateway.kill();
+    copy(&site, "data", "backup");
+    // The second run's baton says that 2 and 3 are delivered, and the restore leaves it in place.
+    for _ in 0..2 {
+        let gateway = site.start();
+        gateway.flush();
+        gateway.stop();
+    }
+    copy(&site, "backup/.", "data");
+    assert_eq!(site.read(PATH), frames("1"));
+    assert!(site.fail(&["serve"]).contains("journal adopt"));
+    site.run(&["journal", "adopt"]);
+    site.start().flush();
+    assert_eq!(site.read(PATH), frames("1 2 3"));
+}
+
+#[test]
+fn an_older_journal_doubles_nothing_in_a_root_that_was_renamed_since() {
+    let site = Site::new("flush_interval = '1h'");
+    site.start().send(frames("1 2"));
+    copy(&site, "data/journal", "backup");
+    site.start().stop();
+    fs::rename(site.path("data/raw"), site.path("new")).unwrap();
+    site.configure("root = 'new'");
+    let gateway = site.start();
+    gateway.send(frames("3"));
+    gateway.stop();
+    fs::remove_dir_all(site.path("data/journal")).unwrap();
+    copy(&site, "backup", "data/journal");
+
+    let refusal = site.fail(&["serve"]);
+    assert!(refusal.contains("the journal is older than the root"), "{refusal}");
+    site.run(&["journal", "adopt"]);
+    let gateway = site.start();
+    gateway.send(frames("4"));
+    gateway.flush();
+    assert_eq!(files(&site.path("new"))[PATH], frames("1 2 3 4"));
+    assert!(!site.path("data/raw").exists());
+}
+
+#[test]
+fn a_copy_of_journal_and_root_runs_beside_its_original() {
+    let site = Site::new("");
+    let gateway = site.start();
+    gateway.send(frames("1"));
+    gateway.stop();
+    copy(&site, "data", "drill");
+    let original = site.start();
+    let flags = ["serve", "--root", "drill/raw", "--journal-dir", "drill/journal"];
+    let drill = Gateway::start(site.command(&flags));
+    for (gateway, value) in [(&original, "2"), (&drill, "3")] {
+        gateway.send(frames(value));
+        gateway.flush();
+    }
+    assert_eq!(site.read(PATH), frames("1 2"));
+    assert_eq!(files(&site.path("drill/raw"))[PATH], frames("1 3"));
+}

@@ -116,6 +116,8 @@ fn a_journal_of_format_1_opens_whole() {
         std::process::Command::new("cp").args(["-r", fixture]).arg(log).status().unwrap().success()
     );
     site.run(&["rejects", "replay"]);
+    // A replay does not wait for parked lines.
+    site.run(&["journal", "drain"]);
     let values = |id| {
         site.read(&format!("{id}/20130426/raw.dat"))
             .replace(&format!("{id},2013-04-26T00:00:00,"), "")

@@ -14,6 +14,7 @@ mod requests;
 mod retries;
 mod roots;
 mod send;
+mod send_outdated;
 mod send_state;
 mod service;
 mod settings;

@@ -13,6 +13,15 @@ pub fn store_error(gateway: &Gateway, words: &str) {
     eventually(words, 30, || gateway.status()["stores"].to_string().contains(words));
 }
 
+fn rename(site: &Site, from: &str, to: &str) {
+    fs::rename(site.path(from), site.path(to)).unwrap();
+}
+
+fn start_at(site: &Site, root: &str) -> Gateway {
+    site.configure(&format!("flush_interval = '1h'\nroot = '{root}'"));
+    site.start()
+}
+
 /// Leaves 1 delivered and 2 pending.
 fn site_with_pending(config: &str) -> Site {
     let site = Site::new(&format!("flush_interval = '1h'\n{config}"));
@@ -70,6 +79,133 @@ fn a_renamed_root_gets_its_pending_frames_at_the_next_start() {
         assert_eq!(files(&site.path("new"))[PATH], frames("1 2 3"));
         assert_eq!(site.path("data/raw").exists(), link);
     }
+}
+
+const STUCK: &str = "b/20130426/raw.dat";
+
+/// Leaves the root at B, with 1 delivered and a stuck file from its time as A, and 2 waiting.
+fn site_renamed_with_a_stuck_file() -> Site {
+    let site = Site::new("root = 'A'\nflush_interval = '20ms'");
+    let gateway = site.start();
+    fs::create_dir_all(site.path("A").join(STUCK)).unwrap();
+    gateway.send(frames("1") + "b,2013-04-26T00:00:00,1");
+    eventually("one file is stuck", 30, || {
+        let status = gateway.status();
+        status["stored"] == 1 && status["stuck_files"] == 1
+    });
+    gateway.kill();
+    rename(&site, "A", "B");
+    let gateway = start_at(&site, "B");
+    gateway.send(frames("2"));
+    store_error(&gateway, "waiting for the older lines");
+    site
+}
+
+#[test]
+fn a_root_that_is_renamed_twice_is_not_made_again_at_its_second_address() {
+    let site = site_renamed_with_a_stuck_file();
+    rename(&site, "B", "C");
+    let gateway = start_at(&site, "C");
+    gateway.send(frames("3"));
+    fs::remove_dir(site.path("C").join(STUCK)).unwrap();
+    gateway.flush();
+    assert_eq!(files(&site.path("C"))[PATH], frames("1 2 3"));
+    assert_eq!(files(&site.path("C"))[STUCK], "b,2013-04-26T00:00:00,1\r\n");
+    assert!(!site.path("A").exists() && !site.path("B").exists());
+}
+
+#[test]
+fn a_root_that_is_renamed_back_is_drained_first() {
+    let site = site_renamed_with_a_stuck_file();
+    rename(&site, "B", "A");
+    site.configure("root = 'A'");
+    assert!(site.fail(&["serve"]).contains("run `metergate journal drain` first"));
+    fs::remove_dir(site.path("A").join(STUCK)).unwrap();
+    site.run(&["journal", "drain", "--patience", "20s"]);
+    let gateway = site.start();
+    gateway.send(frames("3"));
+    gateway.flush();
+    assert_eq!(files(&site.path("A"))[PATH], frames("1 2 3"));
+    assert!(!site.path("B").exists());
+}
+
+#[test]
+fn two_addresses_that_were_used_during_an_outage_do_not_wait_for_each_other() {
+    // The outage ends before the return to A or after it, and a drain or the gateway delivers.
+    for (ends_early, drain) in [(true, true), (true, false), (false, true), (false, false)] {
+        let site = Site::new("");
+        let gateway = start_at(&site, "A");
+        gateway.send(frames("1"));
+        gateway.stop();
+        std::os::unix::fs::symlink(site.path("A"), site.path("B")).unwrap();
+        let marker = "A/_metergate/owner.json";
+        rename(&site, marker, "aside");
+        fs::create_dir(site.path(marker)).unwrap();
+        let end_outage = || {
+            fs::remove_dir(site.path(marker)).unwrap();
+            rename(&site, "aside", marker);
+        };
+        start_at(&site, "B").send(frames("2"));
+        ends_early.then(end_outage);
+        let gateway = start_at(&site, "A");
+        gateway.send(frames("3"));
+        let gateway = (!drain).then_some(gateway);
+        (!ends_early).then(end_outage);
+        match gateway {
+            Some(gateway) => gateway.flush(),
+            None => drop(site.run(&["journal", "drain", "--patience", "20s"])),
+        }
+        assert_eq!(files(&site.path("A"))[PATH], frames("1 2 3"), "{ends_early} {drain}");
+    }
+}
+
+#[test]
+fn changing_back_from_an_overlapping_root_needs_a_drain() {
+    let plain = "journal_dir = 'journal'\nflush_interval = '1h'";
+    let site = Site::new(plain);
+    let gateway = site.start();
+    gateway.send(frames("0"));
+    gateway.flush();
+    gateway.send(frames("1"));
+    gateway.kill();
+    rename(&site, "data/raw/_metergate", "aside");
+    site.configure(NESTED);
+    let gateway = site.start();
+    gateway.send(frames("2"));
+    store_error(&gateway, "waiting for the older lines");
+    gateway.kill();
+    rename(&site, "aside", "data/raw/_metergate");
+    site.configure(plain);
+    assert!(site.fail(&["serve"]).contains("run `metergate journal drain` first"));
+    site.run(&["journal", "drain", "--patience", "20s"]);
+    let gateway = site.start();
+    gateway.send(frames("3"));
+    gateway.flush();
+    assert_eq!(site.read(PATH), frames("0 1 2 3"));
+}
+
+#[test]
+fn a_vanished_root_that_left_the_config_is_redirected_and_can_be_taken_up_again() {
+    let site = site_with_pending("root = 'A'");
+    rename(&site, "A", "aside");
+    let gateway = start_at(&site, "B");
+    store_error(&gateway, "`metergate journal redirect OLD_ROOT`");
+    gateway.kill();
+    site.run(&["journal", "redirect", "A"]);
+    let heading =
+        format!("for {}, redirected from {}\n", site.path("B").display(), site.path("A").display());
+    assert!(site.run(&["journal", "inspect"]).contains(&heading));
+    site.run(&["journal", "drain"]);
+
+    rename(&site, "aside", "A");
+    site.configure("root = 'A'");
+    assert!(site.fail(&["serve"]).contains("redirected to another root"));
+    site.run(&["journal", "adopt"]);
+    let gateway = site.start();
+    gateway.send(frames("3"));
+    gateway.flush();
+    assert_eq!(files(&site.path("A"))[PATH], frames("1 3"));
+    assert_eq!(files(&site.path("B"))[PATH], frames("2"));
 }
 
 #[test]
