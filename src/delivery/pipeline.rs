@@ -5,7 +5,7 @@ use std::time::Duration;
 use futures_util::future::try_join_all;
 use tracing::{error, info};
 
-use super::runner::Remedy;
+use super::runner::operator::Remedy;
 use super::stuck::{check_target, find_stuck};
 use super::worker::{DeliveryWorker, FlushError};
 use super::writers::Shards;

@@ -11,7 +11,8 @@ use tracing::{error, info};
 
 use super::limits::back_off;
 use super::progress::{Progress, Report};
-use super::runner::{Remedy, RoundRunner};
+use super::runner::RoundRunner;
+use super::runner::operator::Remedy;
 use crate::journal::record::Lines;
 use crate::journal::{Destination, Log};
 use crate::store::Archive;

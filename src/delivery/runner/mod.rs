@@ -5,7 +5,7 @@
 //! - No file is written before the baton has been moved to a saved turn.
 //! - A write counts only if it was begun after the last failed sync and followed by a good one.
 
-mod operator;
+pub(super) mod operator;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -14,7 +14,6 @@ use std::{io, mem};
 
 use tracing::{error, info};
 
-pub use self::operator::Remedy;
 use super::checkpointer::{Checkpointer, journal_error};
 use super::file_state::FileState;
 use super::known_lengths::KnownLengths;
