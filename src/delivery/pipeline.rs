@@ -7,7 +7,7 @@ use futures_util::future::try_join_all;
 use parking_lot::Mutex;
 use tracing::{error, info};
 
-use super::runner::Remedy;
+use super::runner::operator::Remedy;
 use super::sibling::Sibling;
 use super::stuck::{check_target, find_stuck};
 use super::worker::{DeliveryWorker, FlushError};

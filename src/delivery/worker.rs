@@ -12,7 +12,8 @@ use tracing::{error, info};
 use super::limits::back_off;
 use super::owner::FixedDirs;
 use super::progress::{Progress, Report};
-use super::runner::{Remedy, RoundRunner};
+use super::runner::RoundRunner;
+use super::runner::operator::Remedy;
 use super::sibling::Sibling;
 use crate::journal::record::Lines;
 use crate::journal::{Destination, Log};
@@ -146,6 +147,12 @@ impl DeliveryWorker {
             .try_send((path.into(), remedy, reply))
             .map_err(|_| "another such command is waiting")?;
         answer.await.expect("the worker lives as long as the process")
+    }
+
+    /// Why a frame for this root would be refused, or kept but never delivered.
+    pub fn not_ready(&self) -> Option<String> {
+        let refusal = self.log.refusal().map(|refusal| refusal.to_string());
+        refusal.or_else(|| self.progress.report.borrow().fenced.clone())
     }
 
     /// It reads from the journal's disk.

@@ -3,7 +3,9 @@
 use std::collections::HashSet;
 
 use super::fields::{Field, Fields, Row};
-use super::header::{HeaderLine, SEPARATORS, is_data, numbered, separator_of, split, width};
+use super::header::{
+    HeaderLine, SEPARATORS, is_data, is_unit_cell, numbered, separator_of, split, width,
+};
 use super::mapping::Mapping;
 use super::number::Number;
 use super::survey::Survey;
@@ -29,7 +31,9 @@ pub fn row(text: &[u8]) -> (&[u8], &[u8], bool) {
         match (byte, is_quoted) {
             (b'"', false) => is_quoted = is_edge(text::trim_start(&reach[..at]).last()),
             (b'"', true) if reach.get(at + 1) == Some(&b'"') => at += 1,
-            (b'"', true) if is_edge(reach[at + 1..].iter().find(|&&byte| byte != b' ')) => is_quoted = false,
+            (b'"', true) if is_edge(reach[at + 1..].iter().find(|&&byte| byte != b' ')) => {
+                is_quoted = false
+            }
             (b'"', true) => return (line, rest, false),
             (b'\r' | b'\n', false) => break,
             _ => {}
@@ -148,8 +152,18 @@ impl Table {
         };
         let mut cells = Vec::new();
         split(line, header.separator, &mut cells);
+        let has_only_units = || {
+            let cell = |columns: &[usize], place: usize| {
+                cells.get(columns[place]).copied().unwrap_or_default()
+            };
+            !self.is_named
+                && self.columns().is_ok_and(|columns| {
+                    mapping.values.iter().all(|value| is_unit_cell(cell(columns, value.place)))
+                })
+        };
         let time = self.columns().ok().zip(mapping.time).map(|(columns, place)| columns[place]);
         if header.line == text::trim(line)
+            || has_only_units()
             || time.and_then(|column| cells.get(column)).is_some_and(|cell| is_data(cell))
         {
             return false;
@@ -205,7 +219,7 @@ impl Table {
             full.map_or((false, false), |full| (width(cells) > full, cells.len() < full));
         // A long row has shifted its columns. A short one is torn if it is cut off after a full one.
         let follows_full = std::mem::replace(&mut self.last_was_full, !is_short);
-        if self.is_named && (is_long || (is_short && follows_full && !line.has_line_end)) {
+        if (self.is_named && is_long) || (is_short && follows_full && !line.has_line_end) {
             return Err(Reason::Columns);
         }
         fields.clear();
@@ -287,13 +301,13 @@ fn above_first_row<'a>(
             return header;
         }
         // A line of units may stand between the names and the data.
-        let repeats_a_name =
-            takes_names && values().collect::<HashSet<_>>().len() < mapping.values.len();
+        let has_units = values().flatten().all(is_unit_cell)
+            || (takes_names && values().collect::<HashSet<_>>().len() < mapping.values.len());
         let has_all = (0..columns.len()).all(|place| cell(place).is_some());
         if has_all
             && has_time != Some(true)
             && (has_free_names || !has_value)
-            && !(repeats_a_name && header.is_some())
+            && !(has_units && header.is_some())
         {
             header = Some(line);
         }

@@ -1,6 +1,7 @@
 //! The cells of a delimited line, and the columns that a header gives to a mapping's fields.
 
 use super::mapping::Mapping;
+use super::number::is_unit;
 use crate::frame::native::field;
 use crate::frame::{Reason, text};
 
@@ -40,6 +41,11 @@ pub fn separator_of(mapping: &Mapping, line: &[u8]) -> u8 {
 /// Whether a cell begins like a number, a date or a time.
 pub fn is_data(cell: &[u8]) -> bool {
     matches!(cell, [b'0'..=b'9', ..] | [b'+' | b'-' | b'.' | b',' | b'=', b'0'..=b'9', ..])
+}
+
+/// Whether a cell gives the unit of its column, as `kWh` or `[m³]` does below the header.
+pub fn is_unit_cell(cell: &[u8]) -> bool {
+    matches!(cell, [b'(', .., b')'] | [b'[', .., b']']) || str::from_utf8(cell).is_ok_and(is_unit)
 }
 
 fn is_same_name(one: &str, other: &str) -> bool {

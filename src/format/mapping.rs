@@ -389,7 +389,7 @@ fn not_rounded(id: &str) -> Result<&str, Reason> {
 fn channel_suffix(field: Option<&[u8]>) -> Result<String, Reason> {
     let channel = field.map(text::trim).filter(|channel| !channel.is_empty());
     let channel = channel.and_then(|channel| id::parse_suffix("", id::unprotected(channel)).ok());
-    Ok(format!(".{}", channel.ok_or(Reason::Channel)?))
+    Ok(format!(".{}", channel.ok_or(Reason::Channel)?.replace('\u{a0}', " ")))
 }
 
 #[inline]

@@ -44,7 +44,7 @@ impl<'a> Number<'a> {
     }
 
     #[inline]
-    fn plain(field: &'a [u8]) -> Option<Self> {
+    pub fn plain(field: &'a [u8]) -> Option<Self> {
         number_len(field, b".,").filter(|&len| len == field.len())?;
         let shows = match text::digits(&field[usize::from(matches!(field[0], b'+' | b'-'))..]) {
             (whole, []) => Shows::Digits(whole.len()),
@@ -128,7 +128,7 @@ impl<'a> Number<'a> {
     }
 }
 
-fn is_unit(word: &str) -> bool {
+pub fn is_unit(word: &str) -> bool {
     let word = word.to_lowercase();
     let unprefixed = word.strip_prefix(['k', 'm', 'g', 'h']);
     UNITS.split(' ').any(|unit| unit == word || Some(unit) == unprefixed)

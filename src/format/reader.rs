@@ -207,6 +207,7 @@ impl Format {
                     let outcome = row.and_then(|row| {
                         row.map_or(Ok(()), |row| mapping.frames(row, context, clock, workspace))
                     });
+                    workspace.survey.note_cells(&cells);
                     if (outcome.is_err() || workspace.records.is_empty())
                         && table.is_next_header(mapping, line, context)
                     {

@@ -26,6 +26,8 @@ pub struct Survey {
     columns: Vec<Evidence>,
     /// The same for native frames, by id, since one body may hold frames of different makes.
     ids: HashMap<String, Evidence>,
+    /// The decimal marks, point and comma, that columns outside the mapping show.
+    unmapped: [bool; 2],
     separator: Option<u8>,
     day_first: bool,
     month_first: bool,
@@ -125,6 +127,27 @@ impl Survey {
         self.assumed |= matches!(number.shows, Shows::Doubt(_)) || !number.unit.is_empty();
     }
 
+    /// Looks for a decimal mark in all of a row's cells, as long as nothing else has shown one. A point
+    /// counts only before three digits, as in `0.418`, since it is in times and versions too.
+    #[inline]
+    pub(super) fn note_cells(&mut self, cells: &[&[u8]]) {
+        if !self.assumed
+            || self.unmapped != [false; 2]
+            || self.columns.iter().any(|column| column.decimal != [false; 2])
+        {
+            return;
+        }
+        for cell in cells {
+            match (Number::plain(cell).map(|number| number.shows), cell) {
+                (Some(Shows::Mark(mark @ Comma)), _)
+                | (Some(Shows::Mark(mark)), [.., b'.', _, _, _]) => {
+                    self.unmapped[mark as usize] = true
+                }
+                _ => {}
+            }
+        }
+    }
+
     pub(super) fn note_frame(&mut self, id: &str, number: &Number) {
         if let Shows::Doubt(_) | Shows::Mark(_) = number.shows {
             self.ids.entry_ref(id).or_default().note(number);
@@ -173,7 +196,7 @@ impl Survey {
     /// The findings, and whether they overturn an assumption. `names` are those of the columns.
     pub(super) fn conclude(&self, names: &[String], date_order: DateOrder) -> (Findings, bool) {
         let any = |mark: usize| self.columns.iter().any(|column| column.decimal[mark]);
-        let beside = either([0, 1].map(any));
+        let beside = either([0, 1].map(any)).or(either(self.unmapped));
         let mut findings = Findings {
             several: self.units > 1,
             date_order: match (self.day_first, self.month_first) {

@@ -37,8 +37,14 @@ pub fn files(root: &Path) -> BTreeMap<String, String> {
         let path = entry.path().strip_prefix(root).unwrap().to_str().unwrap().to_owned();
         (path, String::from_utf8_lossy(&std::fs::read(entry.path()).unwrap()).into_owned())
     };
-    let wanted = |(path, _): &(String, String)| !path.starts_with("_metergate/owner");
-    entries.filter(|entry| entry.file_type().is_file()).map(read).filter(wanted).collect()
+    // The baton is renamed at any time, so it must not even be opened.
+    let is_owners = |path: &Path| {
+        path.to_string_lossy().starts_with(&*root.join("_metergate/owner").to_string_lossy())
+    };
+    entries
+        .filter(|entry| entry.file_type().is_file() && !is_owners(entry.path()))
+        .map(read)
+        .collect()
 }
 
 /// The rejects among `files`.

@@ -5,7 +5,7 @@
 //! - No file is written before the baton has been moved to a saved turn.
 //! - A write counts only if it was begun after the last failed sync and followed by a good one.
 
-mod operator;
+pub(super) mod operator;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -14,7 +14,6 @@ use std::{io, mem};
 
 use tracing::{error, info};
 
-pub use self::operator::Remedy;
 use super::checkpointer::{Checkpointer, journal_error};
 use super::file_state::FileState;
 use super::known_lengths::KnownLengths;
@@ -168,9 +167,9 @@ impl RoundRunner {
         }
         // A log that has to wait must know its root too, because the root may move again meanwhile.
         if self.checkpointer.get().extra.lineage.root_id.is_none()
-            && let Some(found) = self.owner.own_marker(&*self.store).map_err(widen)?
+            && let Some(id) = self.owner.lasting_root_id(&*self.store).map_err(widen)?
         {
-            self.checkpointer.change().extra.lineage.root_id = Some(found.root_id());
+            self.checkpointer.change().extra.lineage.root_id = Some(id);
             self.save()?;
         }
         let checkpoint = self.checkpointer.change_quietly();
@@ -486,7 +485,7 @@ impl RoundRunner {
         let waiting =
             files.filter(|file| !file.state.is_written() && !parked.contains_key(&file.path));
         let waiting = waiting.map(|file| (file.path.clone(), file.lines.total()));
-        self.progress.publish_error(error.map(StoreError::to_string), waiting);
+        self.progress.publish_error(error, waiting);
     }
 }
 

@@ -50,6 +50,19 @@ fn a_columns_decimal_mark_is_decided_by_all_its_values() {
         values("time = 1 | values = [2, 3]", "1367012212;4.529;0,5\n1367012213;7;1"),
         "4529 0.5 7 1"
     );
+    for (other, want) in [
+        ("0.418", "234.840 233.630"),
+        ("10.30", "decimal_mark decimal_mark"),
+        ("0,4", "234840 233630"),
+    ] {
+        assert_eq!(
+            values(
+                "time = 1 | value = 2",
+                &format!("1367012212;234.840;{other}\n1367012213;233.630;7")
+            ),
+            want
+        );
+    }
     assert_eq!(
         values(
             "time = '/t' | value = '/v' | decimal_comma = true",
@@ -117,7 +130,8 @@ fn ids_lose_their_protection_and_a_rounded_one_is_refused() {
 
 #[test]
 fn a_column_for_each_meter_takes_its_ids_from_each_header() {
-    let body = "Export\ntime;1001;1002\n;kWh;kWh\n1367012212;1;2\ntime;1003;1001\n1367012212;3;4\n";
+    let body =
+        "Export\ntime;1001;1002\n;kWh;[m3]\n1367012212;1;2\ntime;1003;1001\n1367012212;3;4\n";
     let lines = read_with(
         &format("time = 1 | values = '2..3'").unwrap(),
         body.as_bytes(),
@@ -132,6 +146,7 @@ fn a_column_for_each_meter_takes_its_ids_from_each_header() {
 fn times_are_read_in_every_spelling() {
     for (table, time, want) in [
         ("", "2019-03-04", "2019-03-04T00:00:00"),
+        ("", "4\u{a0}Mar\u{a0}2019 1:00\u{202f}PM", "2019-03-04T13:00:00"),
         ("", "20190304", "2019-03-04T00:00:00"),
         ("", "1367012212000001", "2013-04-26T21:36:52.000001Z"),
         ("", "1367012212000000001", "2013-04-26T21:36:52.000000001Z"),

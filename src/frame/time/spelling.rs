@@ -147,7 +147,8 @@ impl<'a> Cursor<'a> {
     }
 
     fn skip_padding(&mut self) {
-        self.0 = trim_start(self.0);
+        // Java and browsers put a narrow no-break space before AM and PM.
+        self.0 = trim_start(self.0.strip_prefix("\u{202f}".as_bytes()).unwrap_or(self.0));
     }
 
     fn digits(&mut self) -> &'a [u8] {
@@ -206,9 +207,10 @@ impl<'a> Cursor<'a> {
         }
         let first = self.part()?;
         let mut next = || {
-            self.eat(b"-/., ")?;
+            let before = self.0.len();
+            self.eat(b"-/.,");
             self.skip_padding();
-            self.part()
+            (self.0.len() < before).then(|| self.part())?
         };
         Some([first, next()?, next()?])
     }
