@@ -8,8 +8,8 @@ use super::header::{
 };
 use super::mapping::Mapping;
 use super::number::Number;
-use super::survey::Survey;
-use crate::frame::context::{Context, Header};
+use super::survey::BodySurvey;
+use crate::frame::context::{Context, HeaderText};
 use crate::frame::{Reason, text};
 
 /// How far down a header is looked for.
@@ -59,8 +59,8 @@ fn top_rows(mut text: &[u8]) -> impl Iterator<Item = &[u8]> {
 
 /// The header as a `Context` keeps it. It is not trimmed, because a leading tab stands for a column
 /// with no name.
-fn remembered(line: &[u8]) -> Header {
-    Header(line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).into())
+fn remembered(line: &[u8]) -> HeaderText {
+    HeaderText(line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).into())
 }
 
 pub struct Table {
@@ -103,7 +103,7 @@ impl Table {
 
     pub fn under_header(mapping: &Mapping, context: &Context) -> Self {
         let numbers: Option<Vec<_>> = mapping.fields.iter().map(|field| numbered(field)).collect();
-        let read = |Header(line): &Header| {
+        let read = |HeaderText(line): &HeaderText| {
             HeaderLine::naming_all(mapping, line)
                 .unwrap_or_else(|| HeaderLine::new(line, separator_of(mapping, line)))
         };
@@ -156,7 +156,7 @@ impl Table {
             let cell = |columns: &[usize], place: usize| {
                 cells.get(columns[place]).copied().unwrap_or_default()
             };
-            !self.is_named
+            mapping.takes_names_from_header(context)
                 && self.columns().is_ok_and(|columns| {
                     mapping.values.iter().all(|value| is_unit_cell(cell(columns, value.place)))
                 })
@@ -201,7 +201,7 @@ impl Table {
         mapping: &Mapping,
         line: Line<'a>,
         context: &Context,
-        survey: &mut Survey,
+        survey: &mut BodySurvey,
         cells: &mut Vec<&'a [u8]>,
         fields: &'r mut Fields<'a>,
     ) -> Result<Option<Row<'r>>, Reason> {
@@ -252,7 +252,7 @@ fn check_split(
     is_long: bool,
     has_line_end: bool,
     context: &Context,
-    survey: &mut Survey,
+    survey: &mut BodySurvey,
 ) -> Result<(), Reason> {
     let is_digits = |cell: &[u8]| matches!(text::digits(cell), ([_, ..], []));
     let mut values = mapping.values.iter().map(|value| columns[value.place]);
@@ -301,8 +301,9 @@ fn above_first_row<'a>(
             return header;
         }
         // A line of units may stand between the names and the data.
-        let has_units = values().flatten().all(is_unit_cell)
-            || (takes_names && values().collect::<HashSet<_>>().len() < mapping.values.len());
+        let has_units = takes_names
+            && (values().flatten().all(is_unit_cell)
+                || values().collect::<HashSet<_>>().len() < mapping.values.len());
         let has_all = (0..columns.len()).all(|place| cell(place).is_some());
         if has_all
             && has_time != Some(true)

@@ -7,7 +7,7 @@ use super::header::{HeaderLine, numbered, separator_of};
 use super::nem12;
 use super::reader::Format;
 use super::settings::Kind;
-use super::survey::Survey;
+use super::survey::BodySurvey;
 use crate::frame::context::{Context, Findings};
 use crate::frame::time::DateOrder;
 use crate::frame::{Reason, text};
@@ -179,7 +179,7 @@ impl Format {
     }
 
     /// Why a file with these findings would be misread or stored only in part, if it would.
-    pub fn objection(&self, survey: &Survey, findings: &Findings) -> Option<String> {
+    pub fn objection(&self, survey: &BodySurvey, findings: &Findings) -> Option<String> {
         let expected = self.mapping.timing.date_order;
         if let Some(found) =
             findings.date_order.filter(|&found| found != expected && expected != DateOrder::Ymd)

@@ -6,7 +6,7 @@ use super::checks::check;
 use super::fields::{Field, Row};
 use super::number::{Number, Shows};
 use super::settings::{Kind, StreamSettings};
-use super::survey::{Survey, assumed_mark};
+use super::survey::{BodySurvey, assumed_mark};
 use super::timing::{TimeFields, Timing};
 use super::url::SECRET_PARAMETERS;
 use super::workspace::Workspace;
@@ -292,7 +292,7 @@ impl Mapping {
         row: Row<'a>,
         index: usize,
         context: &Context,
-        survey: &mut Survey,
+        survey: &mut BodySurvey,
     ) -> Result<Option<Number<'a>>, Reason> {
         let Some(Field { text, is_number }) = &row.fields[self.values[index].place] else {
             return Ok(None);

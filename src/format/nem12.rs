@@ -5,7 +5,7 @@ use super::header::{separator_of, split};
 use super::mapping::{Mapping, check_flag};
 use super::records::Records;
 use super::timing::DAY_SECONDS;
-use crate::frame::context::{Context, Header};
+use crate::frame::context::{Context, HeaderText};
 use crate::frame::time::{Clock, Stamp, Zone};
 use crate::frame::value::Value;
 use crate::frame::{Frame, Reason, id, text};
@@ -52,7 +52,8 @@ pub fn read(
     if [b"100", b"200", b"500", b"900"].iter().any(|code| is_record(unit, code)) {
         return Ok(());
     }
-    let Some(Header(header)) = context.header.as_ref().filter(|_| is_record(unit, b"300")) else {
+    let Some(HeaderText(header)) = context.header.as_ref().filter(|_| is_record(unit, b"300"))
+    else {
         return Err(Reason::Nem12);
     };
     let [_, nmi, _, _, channel @ [_, ..], _, _, _, minutes, ..] = cells(mapping, header)[..] else {

@@ -10,10 +10,10 @@ use super::mapping::Mapping;
 use super::records::Records;
 use super::settings::{Kind, StreamSettings};
 use super::sink::{Sink, UnitText};
-use super::survey::Survey;
+use super::survey::BodySurvey;
 use super::workspace::Workspace;
 use super::{access_log, influx, json, native, nem12, query, senml, url};
-use crate::frame::context::{Context, Findings, Header};
+use crate::frame::context::{Context, Findings, HeaderText};
 use crate::frame::time::{Clock, Rules, Stamp, Zone};
 use crate::frame::{Reason, text};
 
@@ -76,14 +76,14 @@ impl Format {
         records.series.map_or(Ok(()), |series| self.series.check(series))
     }
 
-    pub fn findings(&self, survey: &Survey) -> Findings {
+    pub fn findings(&self, survey: &BodySurvey) -> Findings {
         survey.conclude(&self.mapping.columns, self.mapping.timing.date_order).0
     }
 
     /// The findings with which a body must be read again: because they overturn an assumption, or
     /// because its rejects must keep them.
     #[inline]
-    pub fn second_look(&self, survey: &Survey, has_rejects: bool) -> Option<Findings> {
+    pub fn second_look(&self, survey: &BodySurvey, has_rejects: bool) -> Option<Findings> {
         let rejects_need_them =
             has_rejects && survey.units > 1 && matches!(self.kind, Kind::Delimited | Kind::Json);
         if !survey.assumed && !rejects_need_them {
@@ -137,7 +137,9 @@ impl Format {
             return text::utf8(body);
         };
         let decode = |bytes: &[u8]| encoding.0.decode(bytes).0.into_owned().into_bytes();
-        for Header(line) in [&mut context.header, &mut context.first_header].into_iter().flatten() {
+        for HeaderText(line) in
+            [&mut context.header, &mut context.first_header].into_iter().flatten()
+        {
             *line = decode(line);
         }
         context.decoded = true;
@@ -232,7 +234,7 @@ impl Format {
                 (Kind::Nem12, _) => {
                     if nem12::is_record(line, b"200") {
                         sink.context_ends(context);
-                        context.header = Some(Header(line.into()));
+                        context.header = Some(HeaderText(line.into()));
                     }
                     nem12::read(mapping, line, context, clock, &mut workspace.records)
                 }

@@ -11,7 +11,7 @@ use super::mapping::Mapping;
 use super::pointers::Pointers;
 use super::sink::{Sink, UnitText};
 use super::workspace::Workspace;
-use crate::frame::context::{Context, Header};
+use crate::frame::context::{Context, HeaderText};
 use crate::frame::time::{Clock, Stamp};
 use crate::frame::value::Value;
 use crate::frame::{Frame, Reason, id};
@@ -36,7 +36,8 @@ pub fn read(
     sink: &mut impl Sink,
 ) {
     let mut units = Units::new(body, Dialect { allows_nan: true, ..Dialect::default() });
-    let known = context.header.as_ref().and_then(|Header(text)| serde_json::from_slice(text).ok());
+    let known =
+        context.header.as_ref().and_then(|HeaderText(text)| serde_json::from_slice(text).ok());
     let (mut bases, mut fields): (Bases, _) = (known.unwrap_or_default(), vec![None; LABELS.len()]);
     while let Some(unit) = units.next(&POINTERS, &mut fields) {
         let row = Row::of(&fields);
@@ -48,7 +49,7 @@ pub fn read(
                 text(place).map(String::from).or(earlier[place].clone())
             }));
             sink.context_ends(context);
-            context.header = Some(Header(serde_json::to_vec(&bases).expect("plain data")));
+            context.header = Some(HeaderText(serde_json::to_vec(&bases).expect("plain data")));
         }
         workspace.begin_unit();
         let own: [_; 8] = std::array::from_fn(|place| text(BASE_LABELS + place));

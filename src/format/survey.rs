@@ -16,7 +16,7 @@ use crate::frame::time::DateOrder;
 const MAX_IDS_NAMED: usize = 100;
 
 #[derive(Default)]
-pub struct Survey {
+pub struct BodySurvey {
     /// The records so far, whether or not they could be read.
     pub units: u64,
     /// Something has been read on an assumption.
@@ -109,7 +109,7 @@ pub fn assumed_mark(found: DecimalMark, separator: Option<u8>, several: bool) ->
     }
 }
 
-impl Survey {
+impl BodySurvey {
     #[inline]
     pub fn clear(&mut self) {
         let mut columns = std::mem::take(&mut self.columns);

@@ -5,7 +5,7 @@ use std::hash::{Hash, Hasher};
 use xxhash_rust::xxh3::Xxh3Default;
 
 use super::settings::StreamSettings;
-use super::survey::Survey;
+use super::survey::BodySurvey;
 use super::workspace::Workspace;
 use crate::frame::context::Context;
 use crate::frame::time::{Clock, DateOrder, Rules, Stamp, Zone};
@@ -62,7 +62,7 @@ impl Timing {
         TimeFields { date, time }: TimeFields<'a>,
         context: &Context,
         clock: &Clock,
-        survey: &mut Survey,
+        survey: &mut BodySurvey,
         buffer: &'a mut Vec<u8>,
     ) -> Result<(Stamp<'a>, i64), Reason> {
         let Some(mut time) = time.filter(|time| !time.is_empty()) else {
@@ -90,7 +90,7 @@ impl Timing {
         &self,
         date: &[u8],
         context: &Context,
-        survey: &mut Survey,
+        survey: &mut BodySurvey,
     ) -> Result<(), Reason> {
         if self.date_order == DateOrder::Ymd {
             return Ok(());

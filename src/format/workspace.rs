@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::records::Records;
 use super::repeated_hour::RepeatedHours;
-use super::survey::Survey;
+use super::survey::BodySurvey;
 use crate::frame::context::Context;
 use crate::frame::text;
 
@@ -14,7 +14,7 @@ const PREAMBLE: &[u8] = b"#metergate ";
 #[derive(Default)]
 pub struct Workspace {
     pub records: Records,
-    pub survey: Survey,
+    pub survey: BodySurvey,
     pub hours: RepeatedHours,
 }
 

@@ -16,10 +16,10 @@ pub struct Context {
     pub source: Option<String>,
     /// The line that names the columns, NEM12's 200 record, or SenML's base fields.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub header: Option<Header>,
+    pub header: Option<HeaderText>,
     /// The header that numbered columns refer to, if another has followed it.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub first_header: Option<Header>,
+    pub first_header: Option<HeaderText>,
     /// The unit of line protocol's timestamps.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub precision: Option<String>,
@@ -75,7 +75,7 @@ pub enum DecimalMark {
 /// A header's bytes. They are kept even if they are not UTF-8, as `encoding` may be set later.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(from = "StoredHeader", into = "StoredHeader")]
-pub struct Header(pub Vec<u8>);
+pub struct HeaderText(pub Vec<u8>);
 
 #[derive(Serialize, Deserialize)]
 #[serde(untagged)]
@@ -84,8 +84,8 @@ enum StoredHeader {
     Bytes { base64: String },
 }
 
-impl From<Header> for StoredHeader {
-    fn from(Header(bytes): Header) -> Self {
+impl From<HeaderText> for StoredHeader {
+    fn from(HeaderText(bytes): HeaderText) -> Self {
         match String::from_utf8(bytes) {
             Ok(text) => Self::Text(text),
             Err(error) => Self::Bytes { base64: BASE64_STANDARD.encode(error.as_bytes()) },
@@ -93,7 +93,7 @@ impl From<Header> for StoredHeader {
     }
 }
 
-impl From<StoredHeader> for Header {
+impl From<StoredHeader> for HeaderText {
     fn from(stored: StoredHeader) -> Self {
         Self(match stored {
             StoredHeader::Text(text) => text.into(),

@@ -1,15 +1,16 @@
 //! Notices that a file's rows keep giving one source and time several values, as when a meter's
 //! import and export are on rows of their own.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
+use hashbrown::HashMap;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use crate::format::{Context, Format, Records};
 use crate::frame::time::Zone;
 
 /// The bytes of rows that are remembered. Beyond that, ever fewer times are looked at.
-const MAX_KEPT_BYTES: usize = 8 << 20;
+const MAX_KEPT_BYTES: usize = 2 << 20;
 const ENTRY_BYTES: usize = 64;
 /// How many pairs of rows are compared to find the column that tells them apart.
 const MAX_PAIRS: usize = 500;

@@ -8,7 +8,7 @@ use anyhow::{Result, bail, ensure};
 use super::post::Poster;
 use super::state::SendState;
 use super::summary::ImportSummary;
-use super::transfer::{Reader, Transfer};
+use super::transfer::{ParsedBy, Transfer};
 use crate::config::{Config, Route};
 use crate::format::{Context, StreamSettings, url};
 use crate::http::client::Credentials;
@@ -54,9 +54,11 @@ impl ImportOptions {
         {
             state.finish(poster.was_stored(sequence, digest)?)?;
         }
-        let reader = match route {
-            Some(route) => Reader::Here(route),
-            None => Reader::Gateway(poster.as_ref().expect("only a dry run has none").describe()?),
+        let parsed_by = match route {
+            Some(route) => ParsedBy::Send(route),
+            None => {
+                ParsedBy::Gateway(poster.as_ref().expect("only a dry run has none").describe()?)
+            }
         };
         let mut summary = ImportSummary::default();
         let files = if self.files.is_empty() { vec!["-".into()] } else { self.files.clone() };
@@ -64,7 +66,7 @@ impl ImportOptions {
         for file in &files {
             let job = Transfer {
                 file,
-                reader: &reader,
+                parsed_by: &parsed_by,
                 state: state.as_mut(),
                 context: context.clone(),
                 poster: poster.as_mut(),

@@ -21,13 +21,13 @@ pub struct Mapper<'a> {
     pub summary: &'a mut ImportSummary,
     pub dry_run: bool,
     /// A piece may grow to many times its size, so its frames are posted in parts.
-    pub parts: Vec<Part>,
+    pub parts: Vec<MappedPart>,
     /// The reason of the last reject.
     pub reason: Option<Reason>,
 }
 
 #[derive(Default)]
-pub struct Part {
+pub struct MappedPart {
     /// Where in the file it begins.
     pub start: u64,
     /// The frames, or in a dry run the lines to show.
@@ -43,9 +43,9 @@ impl Sink for Mapper<'_> {
     fn unit(&mut self, text: UnitText, _: &Context, outcome: Result<&Records, Reason>) -> bool {
         let start = self.offset + text.start as u64;
         if self.parts.last().is_none_or(|part| part.out.len() >= PIECE_BYTES) {
-            self.parts.push(Part {
+            self.parts.push(MappedPart {
                 start: if self.parts.is_empty() { self.offset } else { start },
-                ..Part::default()
+                ..MappedPart::default()
             });
         }
         let part = self.parts.last_mut().expect("one has been added");

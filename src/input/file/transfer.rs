@@ -17,15 +17,15 @@ use crate::format::{Context, Format, Kind, Preamble, Workspace, foreign_format};
 use crate::sys::clock::now_ms;
 
 /// Who turns the file's lines into frames.
-pub enum Reader {
-    Here(Route),
+pub enum ParsedBy {
+    Send(Route),
     /// `send` then reads them too, to tell the gateway what each piece lacks of the whole.
     Gateway(Format),
 }
 
 pub struct Transfer<'a> {
     pub file: &'a Path,
-    pub reader: &'a Reader,
+    pub parsed_by: &'a ParsedBy,
     pub context: Context,
     /// `None` in a dry run.
     pub poster: Option<&'a mut Poster>,
@@ -45,9 +45,9 @@ struct Reading<'a> {
 
 impl Transfer<'_> {
     pub fn run(mut self, sheet: Option<&str>) -> Result<()> {
-        let (format, reads_here) = match self.reader {
-            Reader::Here(route) => (&route.format, true),
-            Reader::Gateway(format) => (format, false),
+        let (format, reads_here) = match self.parsed_by {
+            ParsedBy::Send(route) => (&route.format, true),
+            ParsedBy::Gateway(format) => (format, false),
         };
         let will_return = self.state.is_some();
         let opener =
@@ -80,9 +80,9 @@ impl Transfer<'_> {
         while let Some(piece) = reading.input.next_piece(will_return)? {
             (reading.offset, reading.lines_before) = (reading.input.offset, reading.input.lines);
             reading.input.advance(&piece);
-            match self.reader {
-                Reader::Here(route) => self.send_frames(route, &piece, &mut reading)?,
-                Reader::Gateway(format) => self.send_lines(format, &piece, &mut reading)?,
+            match self.parsed_by {
+                ParsedBy::Send(route) => self.send_frames(route, &piece, &mut reading)?,
+                ParsedBy::Gateway(format) => self.send_lines(format, &piece, &mut reading)?,
             }
         }
         Ok(())
