@@ -1,7 +1,7 @@
 //! Finds the mistakes in a stream's settings.
 
 use super::settings::{Kind, StreamSettings};
-use super::timing::DAY_SECONDS;
+use super::time_survey::DAY_SECONDS;
 use crate::frame::time::Stamp;
 use crate::frame::{Reason, id};
 

@@ -19,7 +19,9 @@ const TITLE_LINES: usize = 100;
 /// ends with its line. The flag says that more text could still close one.
 pub fn row(text: &[u8]) -> (&[u8], &[u8], bool) {
     let (line, rest) = text::line(text);
-    if line.iter().filter(|&&byte| byte == b'"').count() % 2 == 0 {
+    if line.iter().filter(|&&byte| byte == b'"').count() % 2 == 0
+        || is_row_like(line, text::line(rest).0)
+    {
         return (line, rest, false);
     }
     let reach = &text[..text.len().min(text::MAX_LINE_BYTES)];
@@ -46,6 +48,23 @@ pub fn row(text: &[u8]) -> (&[u8], &[u8], bool) {
     } else {
         (&text[..at], text::line(&text[at..]).1, false)
     }
+}
+
+/// Whether `next` is a row of its own, though `line` leaves a quote open, as a ditto mark does. It then
+/// has as many separators as `line`, and those before the quote too.
+fn is_row_like(line: &[u8], next: &[u8]) -> bool {
+    let count = |text: &[u8]| {
+        text.iter().filter(|byte| **byte != b' ' && SEPARATORS.contains(byte)).count()
+    };
+    let before_open = count(&line[..memchr::memrchr(b'"', line).unwrap_or(0)]);
+    // Quotes before the last one are whole fields if they come in pairs.
+    let is_odd = memchr::memchr_iter(b'"', next).count() % 2 == 1;
+    let before_next =
+        count(&next[..memchr::memrchr(b'"', next).filter(|_| is_odd).unwrap_or(next.len())]);
+    before_open > 0
+        && count(line) == count(next)
+        && before_next >= before_open
+        && (!is_odd || before_next == before_open)
 }
 
 fn top_rows(mut text: &[u8]) -> impl Iterator<Item = &[u8]> {
@@ -131,6 +150,18 @@ impl Table {
                 columns = Err(Reason::NoHeader);
             } else if distinct.len() < mapping.values.len() {
                 columns = Err(Reason::SameName);
+            }
+        }
+        if let (Some(header), Ok(found), Some(length)) =
+            (&header, &columns, mapping.settings.interval)
+        {
+            let headings = mapping.values.iter().map(|value| header.names.get(found[value.place]));
+            // The headings may give each interval's start or its end.
+            if let [Some(first), Some(second), ..] =
+                headings.take(2).map(|name| seconds_of_day(name?)).collect::<Vec<_>>()[..]
+                && (second - first != length.0 || first > length.0)
+            {
+                columns = Err(Reason::Intervals);
             }
         }
         Self { columns, header, names, is_named, last_was_full: false }
@@ -233,19 +264,21 @@ impl Table {
         if (0..fields.len()).any(|place| fields[place].is_none() && !may_lack(place)) {
             return Err(Reason::Columns);
         }
-        if separator == b','
-            && (full.is_none() || is_long || is_short)
-            && mapping.settings.interval.is_none()
-        {
-            check_split(mapping, columns, cells, is_long, line.has_line_end, context, survey)?;
+        if separator == b',' && mapping.settings.interval.is_none() {
+            let is_split =
+                is_split(mapping, columns, cells, is_long, line.has_line_end, context, survey);
+            // A row that fills a named header exactly is taken at its word.
+            if is_split && !(self.is_named && full == Some(cells.len())) {
+                return Err(Reason::SplitDecimal);
+            }
         }
         Ok(Some(Row { fields, separator: Some(separator), names: &self.names }))
     }
 }
 
-/// Refuses a row in which an unquoted decimal comma seems to have made two cells of a value.
+/// Whether an unquoted decimal comma seems to have made two cells of a value.
 #[inline]
-fn check_split(
+fn is_split(
     mapping: &Mapping,
     columns: &[usize],
     cells: &[&[u8]],
@@ -253,7 +286,7 @@ fn check_split(
     has_line_end: bool,
     context: &Context,
     survey: &mut BodySurvey,
-) -> Result<(), Reason> {
+) -> bool {
     let is_digits = |cell: &[u8]| matches!(text::digits(cell), ([_, ..], []));
     let mut values = mapping.values.iter().map(|value| columns[value.place]);
     let is_row = is_data(cells[columns[mapping.values[0].place]])
@@ -267,12 +300,19 @@ fn check_split(
         survey.note_width(cells.len(), split.is_some());
     }
     let narrowest = context.findings.as_ref().and_then(|findings| findings.narrowest);
-    let is_split = split.is_some_and(|column| {
+    split.is_some_and(|column| {
         is_long
             || narrowest.is_some_and(|narrowest| narrowest < cells.len())
             || (mapping.settings.decimal_comma == Some(true) && !columns.contains(&(column + 1)))
-    });
-    if is_split { Err(Reason::SplitDecimal) } else { Ok(()) }
+    })
+}
+
+/// The time of day that a heading such as `00:15-00:30` begins with.
+fn seconds_of_day(heading: &str) -> Option<i64> {
+    let (hour, rest) = heading.split_once(':')?;
+    let (hour, minute): (u8, u8) = (hour.parse().ok()?, rest.get(..2)?.parse().ok()?);
+    let hour = if rest.to_ascii_lowercase().contains("am") { hour % 12 } else { hour };
+    Some(i64::from(hour) * 3600 + i64::from(minute) * 60)
 }
 
 /// The header of numbered columns: a line above the first row of data, with no time and no value.

@@ -140,6 +140,9 @@ impl Format {
                     list(found.iter().map(|(pointer, _)| pointer))
                 ))
             }
+            (Kind::Delimited | Kind::Json, Reason::TooNew | Reason::TooOld) if nothing_read => {
+                Some("digits are read as a Unix time; for times such as 202403040015, set time_format to %Y%m%d%H%M".into())
+            }
             (Kind::Native, Reason::TooManyFields) if nothing_read => Some(
                 "this seems to be a table; say which columns are the id, the time and the values"
                     .into(),
@@ -213,6 +216,11 @@ impl Format {
              --decimal-comma reads 1.234 as 1234, and --decimal-comma=false reads 1,234 as 1234",
             column(name)
         ))
+    }
+
+    /// Whether a record lies in an array within an array, whose other fields it does not show.
+    pub fn has_nested_records(&self) -> bool {
+        self.json.path.matches("/*").count() > 1
     }
 
     /// The name and text of each field of a record that the mapping does not use.

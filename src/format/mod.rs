@@ -24,6 +24,7 @@ mod senml;
 mod settings;
 mod sink;
 mod survey;
+mod time_survey;
 mod timing;
 pub mod url;
 mod workspace;

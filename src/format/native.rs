@@ -24,7 +24,7 @@ pub fn read(
         };
     let NativeFields { id, time, value, separator } = native::split(line)?;
     if clock.rules.date_order != DateOrder::Ymd {
-        workspace.survey.note_date(time, clock.rules.date_order);
+        workspace.survey.times.note_date(time, clock.rules.date_order);
     }
     let time = mapping.timing.place(
         (Stamp::parse(time, clock.rules)?, 0),

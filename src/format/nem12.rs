@@ -4,7 +4,7 @@
 use super::header::{separator_of, split};
 use super::mapping::{Mapping, check_flag};
 use super::records::Records;
-use super::timing::DAY_SECONDS;
+use super::time_survey::DAY_SECONDS;
 use crate::frame::context::{Context, HeaderText};
 use crate::frame::time::{Clock, Stamp, Zone};
 use crate::frame::value::Value;

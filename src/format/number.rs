@@ -76,6 +76,12 @@ impl<'a> Number<'a> {
             return Some(Self::exact(field));
         }
         let field = str::from_utf8(field).ok()?;
+        if let Some(unsigned) =
+            field.strip_prefix('−').filter(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
+        {
+            let number = Self::dressed(unsigned.as_bytes())?;
+            return Some(Self { text: [b"-", &*number.text].concat().into(), ..number });
+        }
         let unit_at = field.find(|c: char| c.is_alphabetic() || "°%".contains(c));
         let (digits, unit) = field.split_at(unit_at.unwrap_or(field.len()));
         let digits = digits.trim_end();

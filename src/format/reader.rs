@@ -86,7 +86,7 @@ impl Format {
     pub fn second_look(&self, survey: &BodySurvey, has_rejects: bool) -> Option<Findings> {
         let rejects_need_them =
             has_rejects && survey.units > 1 && matches!(self.kind, Kind::Delimited | Kind::Json);
-        if !survey.assumed && !rejects_need_them {
+        if !survey.assumed && !survey.times.assumed && !rejects_need_them {
             return None;
         }
         let (findings, overturned) =

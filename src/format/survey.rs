@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use hashbrown::HashMap;
 
 use super::number::{Number, Shows, is_same_unit};
+use super::time_survey::TimeSurvey;
 use crate::frame::context::DecimalMark::{self, Comma, Point, Unknown};
 use crate::frame::context::Findings;
 use crate::frame::time::DateOrder;
@@ -19,7 +20,7 @@ const MAX_IDS_NAMED: usize = 100;
 pub struct BodySurvey {
     /// The records so far, whether or not they could be read.
     pub units: u64,
-    /// Something has been read on an assumption.
+    /// Something other than a time has been read on an assumption.
     pub assumed: bool,
     /// A time in the repeated hour was placed as if it were alone in its body.
     pub assumed_alone: bool,
@@ -29,12 +30,7 @@ pub struct BodySurvey {
     /// The decimal marks, point and comma, that columns outside the mapping show.
     unmapped: [bool; 2],
     separator: Option<u8>,
-    day_first: bool,
-    month_first: bool,
-    /// For times such as `10:00-11:00`: the first one's second half, and what the others showed.
-    first_end: Option<u64>,
-    must_be_ranges: bool,
-    must_be_offsets: bool,
+    pub(super) times: TimeSurvey,
     narrowest: Option<usize>,
     /// The widest row in which a decimal comma may have split a value.
     widest_split: usize,
@@ -132,6 +128,7 @@ impl BodySurvey {
     #[inline]
     pub(super) fn note_cells(&mut self, cells: &[&[u8]]) {
         if !self.assumed
+            || self.separator == Some(b',')
             || self.unmapped != [false; 2]
             || self.columns.iter().any(|column| column.decimal != [false; 2])
         {
@@ -153,26 +150,6 @@ impl BodySurvey {
             self.ids.entry_ref(id).or_default().note(number);
             self.assumed |= matches!(number.shows, Shows::Doubt(_));
         }
-    }
-
-    #[inline]
-    pub(super) fn note_date(&mut self, date: &[u8], setting: DateOrder) {
-        if let Some(shown) = DateOrder::shown_by(date) {
-            self.day_first |= shown == DateOrder::Dmy;
-            self.month_first |= shown == DateOrder::Mdy;
-            self.assumed |= shown != setting;
-        }
-    }
-
-    /// Notes a time such as `10:00-11:00`, as the minutes of its two halves.
-    pub(super) fn note_dash(&mut self, start: u64, end: u64, in_own_column: bool) {
-        let could_be_range = (1..=120).contains(&((end + 1440 - start) % 1440));
-        let could_be_offset =
-            end <= 12 * 60 && (end.is_multiple_of(60) || [150, 210, 570].contains(&end));
-        self.must_be_offsets |= !could_be_range;
-        self.must_be_ranges |=
-            in_own_column || !could_be_offset || *self.first_end.get_or_insert(end) != end;
-        self.assumed = true;
     }
 
     pub(super) fn note_width(&mut self, width: usize, may_be_split: bool) {
@@ -199,18 +176,14 @@ impl BodySurvey {
         let beside = either([0, 1].map(any)).or(either(self.unmapped));
         let mut findings = Findings {
             several: self.units > 1,
-            date_order: match (self.day_first, self.month_first) {
-                (true, false) => Some(DateOrder::Dmy),
-                (false, true) => Some(DateOrder::Mdy),
-                _ => None,
-            },
             decimal_marks: self.marks_by_id(),
-            ranges: self.must_be_ranges && !self.must_be_offsets,
             narrowest: self.narrowest,
-            ..Findings::default()
+            ..self.times.findings()
         };
         let mut overturned = !findings.decimal_marks.is_empty()
             || findings.ranges
+            || findings.clock_hours
+            || findings.midnight_ends_day
             || (findings.several && self.assumed_alone)
             || findings.date_order.is_some_and(|found| found != date_order)
             || self.narrowest.is_some_and(|narrowest| narrowest < self.widest_split);

@@ -6,12 +6,12 @@ use xxhash_rust::xxh3::Xxh3Default;
 
 use super::settings::StreamSettings;
 use super::survey::BodySurvey;
+use super::time_survey::DAY_SECONDS;
 use super::workspace::Workspace;
 use crate::frame::context::Context;
 use crate::frame::time::{Clock, DateOrder, Rules, Stamp, Zone};
 use crate::frame::{Reason, text};
 
-pub const DAY_SECONDS: i64 = 24 * 3600;
 /// What may stand between the two ends of a range.
 const RANGE_WORDS: [&str; 8] = [" to ", " bis ", " - ", "–", "~", " / ", "/", "-"];
 
@@ -73,15 +73,58 @@ impl Timing {
             };
         };
         self.check_order(date.unwrap_or(time), context, survey)?;
+        let findings = context.findings.as_deref();
+        if self.hour_ending {
+            let (midnight, hour) = self.numbered_hour(date, time, clock.rules)?;
+            let day_length = self.day_length(midnight);
+            if day_length != DAY_SECONDS {
+                survey.times.note_hour(hour, day_length > DAY_SECONDS);
+            }
+            let start = match findings.is_some_and(|findings| findings.clock_hours)
+                && day_length != DAY_SECONDS
+            {
+                true => hour
+                    .checked_sub(1)
+                    .and_then(|hour| Stamp::at_hour(midnight.date(), hour.into())),
+                false => midnight.start_of_hour(hour, self.zone),
+            };
+            return Ok((start.ok_or(Reason::Hour)?, 0));
+        }
         let mut before = self.interval_end;
         if let Some((start, halves)) = dashed(time).filter(|_| self.format.is_none()) {
-            survey.note_dash(halves[0], halves[1], date.is_some());
-            if context.findings.as_ref().is_some_and(|findings| findings.ranges) {
+            survey.times.note_dash(halves, date.is_some());
+            if findings.is_some_and(|findings| findings.ranges) {
                 (time, before) = (start, 0);
             }
         }
         let (stamp, is_range) = self.parse(date, time, clock.rules, buffer)?;
-        Ok((stamp, if is_range { 0 } else { before }))
+        if is_range || before == 0 {
+            return Ok((stamp, 0));
+        }
+        let end = stamp.without_offset().unix_seconds(Zone::UTC);
+        survey.times.note_end(end, before);
+        let ends_day =
+            end % DAY_SECONDS == 0 && findings.is_some_and(|findings| findings.midnight_ends_day);
+        // 24:00 has been read as the next day's midnight already.
+        let is_spelled_24 = || memchr::memmem::find(time, b"24:00").is_some();
+        Ok((if ends_day && !is_spelled_24() { stamp.plus(DAY_SECONDS) } else { stamp }, before))
+    }
+
+    fn numbered_hour(
+        &self,
+        date: Option<&[u8]>,
+        time: &[u8],
+        rules: &Rules,
+    ) -> Result<(Stamp<'static>, u8), Reason> {
+        let hour = text::trim(time).strip_suffix(b":00").unwrap_or(time);
+        // A spreadsheet may have turned the hour `1` into `1.0`.
+        let hour = str::from_utf8(hour).ok().and_then(|hour| hour.parse::<f32>().ok());
+        let hour = hour.filter(|hour| hour.fract() == 0.0).ok_or(Reason::Hour)? as u8;
+        Ok((self.day(date.ok_or(Reason::NoTime)?, rules)?, hour))
+    }
+
+    fn day_length(&self, midnight: Stamp) -> i64 {
+        midnight.plus(DAY_SECONDS).unix_seconds(self.zone) - midnight.unix_seconds(self.zone)
     }
 
     /// Refuses a date if its body has shown that day and month are the other way round.
@@ -95,7 +138,7 @@ impl Timing {
         if self.date_order == DateOrder::Ymd {
             return Ok(());
         }
-        survey.note_date(date, self.date_order);
+        survey.times.note_date(date, self.date_order);
         let found = context.findings.as_ref().and_then(|findings| findings.date_order);
         let is_wrong = found.is_some_and(|found| found != self.date_order) && self.format.is_none();
         let has_order = matches!(text::digits(date), ([_] | [_, _], [_, b'0'..=b'9', ..]));
@@ -111,11 +154,7 @@ impl Timing {
         buffer: &'a mut Vec<u8>,
     ) -> Result<(Stamp<'a>, bool), Reason> {
         if self.hour_ending {
-            let hour = text::trim(time).strip_suffix(b":00").unwrap_or(time);
-            // A spreadsheet may have turned the hour `1` into `1.0`.
-            let hour = str::from_utf8(hour).ok().and_then(|hour| hour.parse::<f32>().ok());
-            let hour = hour.filter(|hour| hour.fract() == 0.0).ok_or(Reason::Hour)? as u8;
-            let midnight = self.day(date.ok_or(Reason::NoTime)?, rules)?;
+            let (midnight, hour) = self.numbered_hour(date, time, rules)?;
             return Ok((midnight.start_of_hour(hour, rules.zone).ok_or(Reason::Hour)?, false));
         }
         if let Some(format) = &self.format {
@@ -175,8 +214,14 @@ impl Timing {
             _ => {
                 let mut hasher = Xxh3Default::new();
                 source.hash(&mut hasher);
-                self.place_in_zone(stamp, before, hasher.finish(), context, clock, workspace)
-                    .ok_or(Reason::Time)?
+                let placed = self
+                    .place_in_zone(stamp, before, hasher.finish(), context, clock, workspace)
+                    .ok_or(Reason::Time)?;
+                // It would take the place of the next hour's reading. A date may begin in such a gap.
+                if before == 0 && placed.hour() != stamp.hour() && stamp.hour() != *b"00" {
+                    return Err(Reason::Skipped);
+                }
+                placed
             }
         };
         clock.check(&placed).map(|()| placed)
@@ -200,7 +245,8 @@ impl Timing {
                     .findings
                     .as_ref()
                     .map_or(survey.units == 1, |findings| !findings.several);
-                (survey.assumed, survey.assumed_alone) = (true, survey.assumed_alone || is_alone);
+                (survey.times.assumed, survey.assumed_alone) =
+                    (true, survey.assumed_alone || is_alone);
                 let received = is_alone.then_some((clock.now_ms / 1000) as i64);
                 hours.choose(source, first.seconds, second.seconds, received)
             }
@@ -235,8 +281,7 @@ impl Timing {
         filled: usize,
     ) -> impl Iterator<Item = Option<Stamp<'static>>> {
         let start = midnight.unix_seconds(self.zone);
-        let day_length = midnight.plus(DAY_SECONDS).unix_seconds(self.zone) - start;
-        let counts_elapsed_time = filled as i64 * length == day_length;
+        let counts_elapsed_time = filled as i64 * length == self.day_length(midnight);
         (0..).map(move |number| {
             let since_midnight = number * length;
             let on_the_clock = midnight.plus(since_midnight);
@@ -277,6 +322,10 @@ fn range_start<'a>(range: &'a [u8], rules: &Rules) -> Option<Stamp<'a>> {
         |text: &'a [u8]| Stamp::parse_day(text, rules).or_else(|_| Stamp::parse(text, rules)).ok();
     let has_meridiem =
         |text: &[u8]| text.last().is_some_and(|last| last.eq_ignore_ascii_case(&b'm'));
+    // ENTSO-E names both of a zone's times after a range, which says no more than `timezone` does.
+    let both_names = memchr::memmem::rfind(range, b" (")
+        .filter(|&at| range[at..].contains(&b'/') && range.ends_with(b")"));
+    let range = &range[..both_names.unwrap_or(range.len())];
     let splits = RANGE_WORDS.iter().filter(|_| range.len() <= MAX_RANGE_BYTES).flat_map(|word| {
         let places = memchr::memmem::find_iter(range, word);
         places.map(|at| (text::trim(&range[..at]), text::trim(&range[at + word.len()..])))
@@ -291,7 +340,7 @@ fn range_start<'a>(range: &'a [u8], rules: &Rules) -> Option<Stamp<'a>> {
                 .map(|end| end.whole_seconds())
                 .or_else(|| Some(Stamp::parse(&same_day, rules).ok()?.whole_seconds()))?;
             // What only the end says, of its zone or of the afternoon, may hold for the start too.
-            (start.has_offset() == end.has_offset() && has_meridiem(head) == has_meridiem(tail))
+            ((start.has_offset() || !end.has_offset()) && has_meridiem(head) == has_meridiem(tail))
                 .then_some(start)
         })
 }

@@ -52,6 +52,12 @@ pub struct Findings {
     /// `10:00-11:00` is a range, and not a time with an offset.
     #[serde(skip_serializing_if = "is_default")]
     pub ranges: bool,
+    /// Numbered hours go by the clock: one is left out in spring, and one comes twice in autumn.
+    #[serde(skip_serializing_if = "is_default")]
+    pub clock_hours: bool,
+    /// An interval that ends at 00:00 ends the day of its date, as one that ends at 24:00 does.
+    #[serde(skip_serializing_if = "is_default")]
+    pub midnight_ends_day: bool,
     /// The width of the narrowest row, where no header says how wide a row is.
     #[serde(skip_serializing_if = "is_default")]
     pub narrowest: Option<usize>,

@@ -57,5 +57,6 @@ reasons! {
     Channel "bad_channel" "the record has no channel, or one that does not fit in an id",
     Series "same_series" "another series with other tag keys has this name; list the keys of both in the setting tags",
     Nem12 "bad_nem12" "expected a NEM12 record: a 300 record follows a 200 record, and has a value for each interval",
-    Intervals "bad_intervals" "the row has values for more intervals than its day has in the setting timezone",
+    Intervals "bad_intervals" "the row's values or their headings do not fit the day's intervals; see the settings interval and timezone",
+    Skipped "skipped_time" "the clocks of the setting timezone skip this time; if they do not change, set a zone such as Etc/GMT-1",
 }

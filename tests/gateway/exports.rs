@@ -227,3 +227,27 @@ fn two_series_never_share_a_source_and_a_log_can_be_filed_by_host() {
     gateway.flush();
     assert!(site.read("10.0.0.1/20130426/access.log").contains("frank"));
 }
+
+#[test]
+fn rows_that_conflict_are_refused_unless_they_can_only_be_corrections() {
+    let site = Site::new("");
+    let series = |kind, value| {
+        format!(r#"{{"k":"{kind}","r":[[1367012212,{value}],[1367019999,{value}]]}}"#)
+    };
+    let document = format!(r#"{{"s":[{},{}]}}"#, series("in", 1), series("out", 2));
+    let rows =
+        "id,t,v,r\na,1367012212,1,in\na,1367012212,2,out\nb,1367012212,1,in\nb,1367012212,2,out\n";
+    let run = |text: &str, flags: &'static str| {
+        fs::write(site.path("in"), text).unwrap();
+        ["send", "--dry-run", "in"].into_iter().chain(flags.split(' ')).collect::<Vec<_>>()
+    };
+    assert!(
+        site.fail(&run(&document, "--source m --time /s/*/r/*/0 --value /s/*/r/*/1"))
+            .contains("channel")
+    );
+    assert!(site.fail(&run(rows, "--id id --time t --value v")).contains("The field \"r\""));
+    assert!(
+        site.run(&run(&rows.replace("out", "in"), "--id id --time t --value v"))
+            .contains("would send 4 frames")
+    );
+}

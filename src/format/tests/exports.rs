@@ -23,6 +23,7 @@ fn times(table: &str, times: &[&str]) -> Vec<String> {
 fn a_columns_decimal_mark_is_decided_by_all_its_values() {
     for (separator, setting, column, want) in [
         (';', "", "1.234", "1.234"),
+        (';', "", "−1,5", "-1.5"),
         (';', "", "4.529|0,5|12.000", "4529 0.5 12000"),
         (';', "", "4.529|1.234.567", "4529 1234567"),
         (';', "", "4.529|0.5|1,234", "4.529 0.5 1234"),
@@ -147,6 +148,18 @@ fn times_are_read_in_every_spelling() {
     for (table, time, want) in [
         ("", "2019-03-04", "2019-03-04T00:00:00"),
         ("", "4\u{a0}Mar\u{a0}2019 1:00\u{202f}PM", "2019-03-04T13:00:00"),
+        ("", "2019-03-04 10:00-11:00", "2019-03-04T10:00:00"),
+        (
+            "date_order = 'dmy'",
+            "01.01.2019 00:00 - 01.01.2019 01:00 (CET/CEST)",
+            "2019-01-01T00:00:00",
+        ),
+        (
+            "timezone = 'Europe/Berlin'",
+            "2019-10-27 02:00 (CET) - 2019-10-27 03:00",
+            "2019-10-27T02:00:00+01:00",
+        ),
+        ("timezone = 'Europe/Berlin'", "2019-03-31 02:30", "skipped_time"),
         ("", "20190304", "2019-03-04T00:00:00"),
         ("", "1367012212000001", "2013-04-26T21:36:52.000001Z"),
         ("", "1367012212000000001", "2013-04-26T21:36:52.000000001Z"),
@@ -364,4 +377,76 @@ fn a_time_format_of_another_language_is_refused() {
             .unwrap()
             .contains("not a strftime")
     );
+}
+
+#[test]
+fn the_other_times_of_a_body_show_what_one_means() {
+    let clocks = |table, sent: &[&str]| {
+        times(table, sent).iter().map(|time| time[8..16].to_owned()).collect::<Vec<_>>()
+    };
+    assert_eq!(
+        times("", &["2019-03-04 00:00-07:00", "2019-03-04 07:00-11:00"]),
+        ["2019-03-04T00:00:00", "2019-03-04T07:00:00"]
+    );
+    assert_eq!(times("", &["2019-03-04 12:00-15:00"]), ["2019-03-04T12:00:00"]);
+    let ends = "interval_end = '30min'";
+    assert_eq!(
+        clocks(ends, &["2019-03-04 23:30", "2019-03-04 00:00", "2019-03-05 00:30"]),
+        ["04T23:00", "04T23:30", "05T00:00"]
+    );
+    assert_eq!(
+        clocks(ends, &["2019-03-04 23:30", "2019-03-04 00:00", "2019-03-04 00:30"]),
+        ["04T23:00", "03T23:30", "04T00:00"]
+    );
+}
+
+#[test]
+fn numbered_hours_may_go_by_the_clock() {
+    let mut format = format("source = 's' | date = 1 | time = 2 | value = 3 | hour_ending = true | timezone = 'US/Central'").unwrap();
+    format.set_root_zone(None);
+    for (date, hours, want) in [
+        ("2019-03-10", "1 2 4 24", "00-06 01-06 03-05 23-05"),
+        ("2019-11-03", "1 2 2 3 24", "00-05 01-05 01-06 02-06 23-06"),
+    ] {
+        let body: String = hours.split(' ').map(|hour| format!("{date};{hour};1\n")).collect();
+        let lines = read_with(&format, body.as_bytes(), Context::default());
+        let starts: Vec<_> =
+            lines.iter().map(|line| [&line[13..15], &line[21..24]].concat()).collect();
+        assert_eq!(starts.join(" "), want);
+    }
+}
+
+#[test]
+fn what_stands_beside_the_values_misleads_nothing() {
+    let table = "time = 't' | value = 'v'";
+    assert_eq!(
+        values(table, "t,v,phases\n1367012212,1.234,\"1,2\"\n1367012213,1.456,\"1,2\"\n"),
+        "1.234 1.456"
+    );
+    assert_eq!(
+        values(
+            table,
+            "t,v,note\n1367012212,1,\"\n1367012213,2,\"\n1367012214,3,\"a\n1367012215,4,x\n1367012216,5,3\"\n"
+        ),
+        "1 2 3 4 5"
+    );
+    assert_eq!(values(table, "t,v,note\n1367012212,1,5,\n1367012213,2,\n"), "split_decimal 2");
+    assert_eq!(
+        values("time = 1 | value = 2", "t,v,note\n1367012212,1,5\n1367012213,2\n"),
+        "split_decimal 2"
+    );
+    for (headings, want) in [
+        ("00:00,00:30", "1 2"),
+        ("00:30,01:00", "1 2"),
+        ("00:00,00:15", "bad_intervals bad_intervals"),
+        ("02:00,02:30", "bad_intervals bad_intervals"),
+    ] {
+        assert_eq!(
+            values(
+                "date = 1 | values = '2..3' | interval = '30min'",
+                &format!("day,{headings}\n2019-03-04,1,2\n")
+            ),
+            want
+        );
+    }
 }

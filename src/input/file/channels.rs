@@ -24,11 +24,12 @@ pub struct Channels {
     /// Only the hashes that end with so many zero bits are looked at.
     zero_bits: u32,
     sources: HashMap<u64, Tally>,
+    all: Tally,
     /// The unmapped fields of rows with one source and time and different values.
     pairs: Vec<[Vec<(String, String)>; 2]>,
 }
 
-/// What the rows of one source show, of those that were looked at.
+/// What the rows of one source or of all show, of those that were looked at.
 #[derive(Default)]
 struct Tally {
     rows: u64,
@@ -39,6 +40,15 @@ struct Tally {
 }
 
 impl Tally {
+    fn note_repeat(&mut self, conflict_at: Option<i64>) {
+        self.repeats += 1;
+        if let Some(at) = conflict_at {
+            self.conflicts += 1;
+            self.span =
+                Some(self.span.map_or((at, at), |(first, last)| (first.min(at), last.max(at))));
+        }
+    }
+
     fn keeps_conflicting(&self) -> bool {
         let is_repeated_hour = self.span.is_some_and(|(first, last)| last - first < HOUR_SECONDS)
             && self.repeats * 2 < self.rows;
@@ -57,21 +67,17 @@ impl Channels {
         }
         let values = records.iter().fold(0, |hash, record| xxh3_64_with_seed(record.line, hash));
         let tally = self.sources.entry(source).or_default();
-        tally.rows += 1;
+        (tally.rows, self.all.rows) = (tally.rows + 1, self.all.rows + 1);
         let Some((earlier_values, earlier_row)) = self.rows.get(&key) else {
             self.rows.insert(key, (values, row.into()));
             self.kept_bytes += ENTRY_BYTES + row.len();
             return self.thin_out();
         };
-        tally.repeats += 1;
-        if *earlier_values != values {
-            let at = first.time.unix_seconds(Zone::UTC);
-            tally.conflicts += 1;
-            tally.span =
-                Some(tally.span.map_or((at, at), |(first, last)| (first.min(at), last.max(at))));
-            if self.pairs.len() < MAX_PAIRS {
-                self.pairs.push([earlier_row, row].map(|row| format.unmapped_fields(row, context)));
-            }
+        let conflict_at = (*earlier_values != values).then(|| first.time.unix_seconds(Zone::UTC));
+        tally.note_repeat(conflict_at);
+        self.all.note_repeat(conflict_at);
+        if conflict_at.is_some() && self.pairs.len() < MAX_PAIRS {
+            self.pairs.push([earlier_row, row].map(|row| format.unmapped_fields(row, context)));
         }
     }
 
@@ -83,10 +89,13 @@ impl Channels {
         }
     }
 
+    pub fn keep_conflicting(&self) -> bool {
+        self.sources.values().chain([&self.all]).any(Tally::keeps_conflicting)
+    }
+
     /// The field that tells the rows apart, and some of its texts. If nothing does, the later rows are
     /// corrections.
     pub fn telling_field(&self) -> Option<(&str, Vec<&str>)> {
-        self.sources.values().find(|tally| tally.keeps_conflicting())?;
         let fields = self.pairs.first()?[0].iter().filter_map(|(name, _)| {
             let pairs = self.pairs.iter().map(|pair| {
                 pair.each_ref().map(|row| {

@@ -76,11 +76,22 @@ pub fn inspect(
     let findings = format.findings(&workspace.survey);
     if let Some(why) = format.objection(&workspace.survey, &findings) {
         bail!("nothing was sent, because {why}");
-    } else if let Some((name, texts)) = inspector.channels.telling_field() {
-        bail!(
-            "nothing was sent, because its rows keep giving one id and time several values. The field {name:?} \
-             tells them apart, with texts such as {texts:?}. Name it as the channel, or choose rows with filter and include"
-        );
+    } else if inspector.channels.keep_conflicting() {
+        let telling = inspector.channels.telling_field();
+        let telling = telling.map(|(name, texts)| {
+            format!("The field {name:?} tells them apart, with texts such as {texts:?}")
+        });
+        let around = || {
+            format
+                .has_nested_records()
+                .then(|| "A field beside each array may tell them apart".into())
+        };
+        if let Some(telling) = telling.or_else(around) {
+            bail!(
+                "nothing was sent, because its rows keep giving one id and time several values. {telling}. \
+                 Name it as the channel, or choose rows with filter and include"
+            );
+        }
     }
     Ok(Some(findings).filter(|findings| is_needed(format) || !findings.decimal_marks.is_empty()))
 }
