@@ -54,6 +54,7 @@ fn an_outage_is_logged_once_and_parks_nothing() {
     fs::write(site.path("data/raw"), "").unwrap();
     let fleet = Load::default().start(gateway.listen);
     eventually("the status says why", 20, || gateway.status()["stores"][0]["error"].is_string());
+    eventually("a frame is pending", 20, || gateway.status()["pending"] != 0);
     sleep_ms(2000);
     let status = gateway.status();
     assert_eq!((&status["stuck_files"], &status["stored"]), (&0.into(), &0.into()));
