@@ -9,6 +9,17 @@ use crate::frame::{Reason, text};
 /// decimal comma or a space.
 pub const SEPARATORS: [u8; 5] = [b'\t', b';', b',', b'|', b' '];
 
+const NO_SEPARATOR: u8 = u8::MAX;
+/// Each byte's place in `SEPARATORS`.
+const RANKS: [u8; 256] = {
+    let (mut ranks, mut rank) = ([NO_SEPARATOR; 256], 0);
+    while rank < SEPARATORS.len() {
+        ranks[SEPARATORS[rank] as usize] = rank as u8;
+        rank += 1;
+    }
+    ranks
+};
+
 /// The column of a field that is given by its number.
 pub fn numbered(field: &str) -> Option<usize> {
     field.parse::<usize>().ok()?.checked_sub(1)
@@ -31,11 +42,14 @@ pub fn width(cells: &[&[u8]]) -> usize {
 
 /// The setting, or else the first of the separators that stands outside quotes.
 pub fn separator_of(mapping: &Mapping, line: &[u8]) -> u8 {
-    let outside = |separator| {
-        text::trim(line).split(|&byte| byte == b'"').step_by(2).any(|part| part.contains(separator))
-    };
-    let found = || SEPARATORS.iter().find(|&separator| outside(separator)).copied();
-    mapping.separator.or_else(found).unwrap_or(b',')
+    mapping.separator.unwrap_or_else(|| {
+        let (mut best, mut is_quoted) = (NO_SEPARATOR, false);
+        for &byte in text::trim(line) {
+            is_quoted ^= byte == b'"';
+            best = best.min(if is_quoted { NO_SEPARATOR } else { RANKS[usize::from(byte)] });
+        }
+        SEPARATORS.get(usize::from(best)).copied().unwrap_or(b',')
+    })
 }
 
 /// Whether a cell begins like a number, a date or a time.

@@ -175,9 +175,7 @@ impl Timing {
             Some(date) => {
                 // A spreadsheet may add midnight to a date.
                 let day = date.strip_suffix(b"T00:00:00").or(date.strip_suffix(b" 00:00:00"));
-                [day.unwrap_or(date), b" ", time]
-                    .iter()
-                    .for_each(|part| buffer.extend_from_slice(part));
+                *buffer = [day.unwrap_or(date), b" ", time].concat();
                 buffer
             }
         };
