@@ -273,14 +273,11 @@ impl<'a> BatchBuilder<'a> {
             return;
         }
         // A group has one line for each reject, and only JSON means the same without its line breaks.
-        let has_breaks = || {
-            !self.stream.route.format.kind.is_json()
-                && memchr::memchr2(b'\n', b'\r', original).is_some()
-        };
-        if has_breaks()
-            || (self.receipt.lines.rejects <= MAX_SINGLE_REJECTS
-                && self.rejects().bytes < MAX_SINGLE_BYTES)
-        {
+        let has_breaks = !self.stream.route.format.kind.is_json()
+            && memchr::memchr2(b'\n', b'\r', original).is_some();
+        let has_room = self.rejects().bytes < MAX_SINGLE_BYTES
+            && self.receipt.lines.rejects <= MAX_SINGLE_REJECTS;
+        if has_room || has_breaks {
             return self.keep(number, 1, original, context, reason);
         }
         let group = &mut self.rejects().groups[reason as usize];

@@ -192,7 +192,8 @@ fn rejects_keep_what_their_body_showed_until_the_config_is_put_right() {
         (table, "encoding = 'latin1'", b"a;b;M\xe4\xe4r\xe4\nm;1367012212;4.529\nm;1367012213;8", "encoding", "8"),
         (table, "date_order = 'dmy'", "a;b;Määrä\nm;26.4.2013;4.529\nm;27.4.2013;0,5".as_bytes(), "", "4529 0.5"),
         (table, "decimal_comma = true", "a;b;Määrä\nm;1367012212;4.529\nm;1367012213;1.000".as_bytes(), "", "4529 1000"),
-        (document, "date_order = 'dmy'", br#"{"id":"m","r":[{"t":"27.4.2013","v":2},{"t":1367012212,"v":1},{"t":"28.4.2013","v":3}]}"#, "", "1 2 3"),
+        (table, "date_order = 'dmy'", "a;b;Määrä;c\nm;26.4.2013;1;\"x\ny\"".as_bytes(), "", "1"),
+(document, "date_order = 'dmy'", br#"{"id":"m","r":[{"t":"27.4.2013","v":2},{"t":1367012212,"v":1},{"t":"28.4.2013","v":3}]}"#, "", "1 2 3"),
     ] {
         let site = Site::new(&format!("[[stream]]\nname = 's'\n{before}"));
         let gateway = site.start();
@@ -250,4 +251,23 @@ fn rows_that_conflict_are_refused_unless_they_can_only_be_corrections() {
         site.run(&run(&rows.replace("out", "in"), "--id id --time t --value v"))
             .contains("would send 4 frames")
     );
+}
+
+#[test]
+fn a_damaged_export_is_always_answered() {
+    const NOISE: &[u8] = b"\"\n\r,;\\[]{} =-:.09\xff";
+    let mut random = fastrand::Rng::with_seed(1);
+    for case in cases().iter().filter(|case| case.refusal.is_empty()) {
+        let (site, whole) = (Site::new(&case.stream()), fs::read(dir().join(&case.file)).unwrap());
+        let gateway = site.start();
+        for _ in 0..100 {
+            let mut body = whole.clone();
+            for _ in 0..random.usize(1..5) {
+                let at = random.usize(..body.len() - 4);
+                body.splice(at..at + random.usize(..4), random.choice(NOISE).copied());
+            }
+            let reply = ask(gateway.listen, request("POST /s", "", &body));
+            assert_eq!(reply.status, 200, "{}", String::from_utf8_lossy(&body));
+        }
+    }
 }
