@@ -14,6 +14,8 @@ use crate::frame::{Reason, text};
 
 /// How far down a header is looked for.
 const TITLE_LINES: usize = 100;
+/// Every reject repeats the first header, so numbered columns do not follow the names of a longer one.
+const MAX_FIRST_HEADER_BYTES: usize = 4096;
 
 /// Splits off the first row. A quoted field may hold line breaks, but a quote that nothing closes
 /// ends with its line. The flag says that more text could still close one.
@@ -220,7 +222,8 @@ impl Table {
             && self.columns.is_ok()
             && mapping.fields.iter().any(|field| numbered(field).is_some())
         {
-            context.first_header = earlier;
+            context.first_header =
+                earlier.filter(|HeaderText(line)| line.len() <= MAX_FIRST_HEADER_BYTES);
         }
         *self = Self::under_header(mapping, context);
     }

@@ -19,6 +19,8 @@ use crate::frame::{Frame, Reason, id};
 const LABELS: [&str; 13] =
     ["/bn", "/bt", "/bu", "/bv", "/bs", "/n", "/t", "/u", "/v", "/vb", "/s", "/vs", "/vd"];
 const BASE_LABELS: usize = 5;
+/// Every reject repeats the bases. No longer one gives an id or a number.
+const MAX_BASE_CHARS: usize = 100;
 static POINTERS: LazyLock<Pointers> = LazyLock::new(|| Pointers::new(&LABELS).expect("pointers"));
 /// A time below this is relative to the present.
 const FIRST_ABSOLUTE_TIME: i64 = 1 << 28;
@@ -46,7 +48,9 @@ pub fn read(
         if unit.follows_array || (0..BASE_LABELS).any(|place| text(place).is_some()) {
             let Bases(earlier) = if unit.follows_array { Bases::default() } else { bases };
             bases = Bases(std::array::from_fn(|place| {
-                text(place).map(String::from).or(earlier[place].clone())
+                text(place)
+                    .map(|base| base.chars().take(MAX_BASE_CHARS).collect())
+                    .or(earlier[place].clone())
             }));
             sink.context_ends(context);
             context.header = Some(HeaderText(serde_json::to_vec(&bases).expect("plain data")));

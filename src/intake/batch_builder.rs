@@ -8,10 +8,10 @@ use super::receipt::{Receipt, RecentReject};
 use super::stream::{Origin, Stream};
 use crate::access::{KnownSources, Listing};
 use crate::format::{Context, Kind, Preamble, Records, Sink, UnitText, Workspace};
+use crate::frame::Reason;
 use crate::frame::clean::DayPattern;
 use crate::frame::reject::{Original, Reject};
 use crate::frame::time::{Clock, Rules, Stamp, Zone};
-use crate::frame::{Reason, text};
 use crate::journal::record::{Batch, Lines, Target};
 use crate::layout::{Shape, reserved};
 use crate::sys::clock::format_ms;
@@ -272,12 +272,7 @@ impl<'a> BatchBuilder<'a> {
         if self.origin.replay.is_some() {
             return;
         }
-        // A group has one line for each reject, and only JSON means the same without its line breaks.
-        let has_breaks = !self.stream.route.format.kind.is_json()
-            && memchr::memchr2(b'\n', b'\r', original).is_some();
-        let has_room = self.rejects().bytes < MAX_SINGLE_BYTES
-            && self.receipt.lines.rejects <= MAX_SINGLE_REJECTS;
-        if has_room || has_breaks {
+        if receipt.lines.rejects <= MAX_SINGLE_REJECTS && self.rejects().bytes < MAX_SINGLE_BYTES {
             return self.keep(number, 1, original, context, reason);
         }
         let group = &mut self.rejects().groups[reason as usize];
@@ -286,7 +281,8 @@ impl<'a> BatchBuilder<'a> {
             _ => group.text.push(b'\n'),
         }
         group.lines += 1;
-        text::flatten(original, &mut group.text);
+        // LF separates a group's rejects, so a line break within one becomes CR, which reads the same.
+        group.text.extend(original.iter().map(|&byte| if byte == b'\n' { b'\r' } else { byte }));
         if group.text.len() >= TOGETHER_BYTES {
             self.keep_group(context, reason);
         }

@@ -271,3 +271,16 @@ fn a_damaged_export_is_always_answered() {
         }
     }
 }
+
+#[test]
+fn many_rejected_rows_with_line_breaks_are_grouped_and_replayed() {
+    let stream = "[[stream]]\nname = 's'\nsource = 'm'\ntime = 't'\nvalue = 'v'";
+    let site = Site::new(stream);
+    let gateway = site.start();
+    let body = format!("t,v,{}\n{}", "n".repeat(20_000), "26.4.2013,1,\"a\r\nb\"\n".repeat(2000));
+    assert_eq!(ask(gateway.listen, request("POST /s", "", body)).json()["rejected"], 2000);
+    gateway.stop();
+    assert!(site.files().values().map(String::len).sum::<usize>() < 2 << 20);
+    site.configure(&format!("{stream}\ndate_order = 'dmy'"));
+    assert!(site.run(&["rejects", "replay"]).contains("replayed 2000 lines"));
+}
