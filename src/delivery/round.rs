@@ -230,7 +230,7 @@ impl Round {
 
     #[inline]
     fn sibling_slot(&mut self, family: &Target, number: u32, key: &[u8]) -> usize {
-        if let Some(&slot) = self.siblings.get(number, key) {
+        if let Some(slot) = self.siblings.get(number, key) {
             return slot as usize;
         }
         let mut path = std::mem::take(&mut self.path);

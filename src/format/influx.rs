@@ -39,19 +39,28 @@ fn until<'a>(text: &mut &'a [u8], stops: [u8; 2]) -> (&'a [u8], Option<u8>) {
     (part, stop)
 }
 
-#[inline]
-fn has_escape(part: &[u8]) -> bool {
-    part.iter().fold(false, |any, &byte| any | (byte == b'\\'))
-}
+/// Whether a line has any backslash, so that one search serves all its parts.
+#[derive(Clone, Copy)]
+struct Escapes(bool);
 
-#[inline]
-fn unescape(mut part: &[u8], out: &mut Vec<u8>) {
-    if !has_escape(part) {
-        return out.extend_from_slice(part);
+impl Escapes {
+    #[inline]
+    fn of(line: &[u8]) -> Self {
+        Self(memchr::memchr(b'\\', line).is_some())
     }
-    while let [b'\\', byte @ (b' ' | b',' | b'='), rest @ ..] | [byte, rest @ ..] = part {
-        out.push(*byte);
-        part = rest;
+
+    #[inline]
+    fn undo(self, mut part: &[u8]) -> Cow<'_, [u8]> {
+        if !self.0 {
+            return part.into();
+        }
+        std::hint::cold_path();
+        let mut plain = Vec::new();
+        while let [b'\\', byte @ (b' ' | b',' | b'='), rest @ ..] | [byte, rest @ ..] = part {
+            plain.push(*byte);
+            part = rest;
+        }
+        plain.into()
     }
 }
 
@@ -108,16 +117,6 @@ pub fn line(text: &[u8]) -> (&[u8], &[u8], bool) {
     (&text[..end + more.len()], rest, false)
 }
 
-#[inline]
-fn unescaped(part: &[u8]) -> Cow<'_, [u8]> {
-    if !has_escape(part) {
-        return part.into();
-    }
-    let mut plain = Vec::new();
-    unescape(part, &mut plain);
-    plain.into()
-}
-
 /// Reads a timestamp in the unit that any version of InfluxDB calls `precision`.
 fn time<'a>(count: &'a [u8], precision: Option<&str>, clock: &Clock) -> Option<Stamp<'a>> {
     let zone = clock.rules.zone;
@@ -142,7 +141,7 @@ fn time<'a>(count: &'a [u8], precision: Option<&str>, clock: &Clock) -> Option<S
 
 /// Appends the values of `tags` to a source's name, and gives a hash of the keys that it leaves out.
 fn write_tags(
-    tags: &mut [(Cow<[u8]>, &[u8])],
+    tags: &mut [(Cow<[u8]>, Cow<[u8]>)],
     chosen: Option<&[String]>,
     name: &mut Vec<u8>,
 ) -> u64 {
@@ -150,7 +149,7 @@ fn write_tags(
         tags.sort();
         return tags.iter().fold(0, |keys, (key, value)| {
             name.push(b'.');
-            unescape(value, name);
+            name.extend_from_slice(value);
             xxh3_64_with_seed(key, keys)
         });
     };
@@ -162,7 +161,7 @@ fn write_tags(
         if !has_all {
             name.extend(key.iter().chain(b"="));
         }
-        unescape(value, name);
+        name.extend_from_slice(value);
     }
     0
 }
@@ -173,22 +172,23 @@ fn write_tags(
 fn read_series(
     mapping: &Mapping,
     rest: &mut &[u8],
+    escapes: Escapes,
     device: &mut Vec<u8>,
     suffix: &mut Vec<u8>,
 ) -> Result<u64, Reason> {
     let ((measurement, mut stop), mut tags) = (until(rest, *b", "), Vec::new());
     suffix.push(b'.');
-    unescape(measurement, suffix);
+    suffix.extend_from_slice(&escapes.undo(measurement));
     while stop == Some(b',') {
         let ((key, Some(b'=')), tag) = (until(rest, *b"= "), until(rest, *b", ")) else {
             return Err(Reason::LineProtocol);
         };
-        let key = unescaped(key);
+        let (key, value) = (escapes.undo(key), escapes.undo(tag.0));
         stop = tag.1;
         if mapping.id.is_some_and(|place| *mapping.fields[place].as_bytes() == *key) {
-            unescape(tag.0, device);
+            device.extend_from_slice(&value);
         } else {
-            tags.push((key, tag.0));
+            tags.push((key, value));
         }
     }
     Ok(write_tags(&mut tags, mapping.settings.tags.as_deref(), suffix))
@@ -197,7 +197,13 @@ fn read_series(
 /// The id of a line that may be broken after the id's tag.
 pub fn source(mapping: &Mapping, line: &[u8], context: &Context) -> Option<String> {
     let mut device = Vec::new();
-    _ = read_series(mapping, &mut text::trim(line), &mut device, &mut Vec::new());
+    _ = read_series(
+        mapping,
+        &mut text::trim(line),
+        Escapes::of(line),
+        &mut device,
+        &mut Vec::new(),
+    );
     mapping.source(Some(&device[..]).filter(|id| !id.is_empty()), context).ok().map(Into::into)
 }
 
@@ -215,7 +221,8 @@ pub fn read(
     NAMES.with_borrow_mut(|[device, suffix]| {
         device.clear();
         suffix.clear();
-        let keys = read_series(mapping, &mut rest, device, suffix)?;
+        let escapes = Escapes::of(rest);
+        let keys = read_series(mapping, &mut rest, escapes, device, suffix)?;
         let mut fields = rest;
         // Without a string or an escape, the fields end at the first space and need no first pass.
         match memchr::memchr3(b' ', b'"', b'\\', rest) {
@@ -237,10 +244,10 @@ pub fn read(
         let id = mapping.source(Some(&device[..]).filter(|device| !device.is_empty()), context)?;
         records.series =
             (keys != 0).then(|| (xxh3_64_with_seed(suffix, xxh3_64(id.as_bytes())), keys));
-        let series = suffix.len();
+        let (series, is_fit) = (suffix.len(), id::may_follow(suffix));
         loop {
             let (name, text, more) = field(&mut fields)?;
-            let name = unescaped(name);
+            let name = escapes.undo(name);
             let is_wanted = match &mapping.values[..] {
                 [] => text[0] != b'"',
                 values => {
@@ -253,11 +260,11 @@ pub fn read(
                     suffix.push(b'.');
                     suffix.extend_from_slice(&name);
                 }
-                records.named_frame(
-                    &Frame { id, time, value: value(text)? },
-                    id::parse_suffix(id, suffix)?,
-                    b"",
-                );
+                let frame = Frame { id, time, value: value(text)? };
+                if !is_fit || !id::may_follow(&name) || id.len() + suffix.len() > id::MAX_BYTES {
+                    return Err(Reason::Id);
+                }
+                records.value_of_record(&frame, suffix, b"", true);
             }
             if !more {
                 // A line with only text is left out, unless the stream asks for certain fields.

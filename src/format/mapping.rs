@@ -248,7 +248,8 @@ impl Mapping {
             if id.len() + suffix.len() > id::MAX_BYTES {
                 return Err(Reason::Id);
             }
-            workspace.records.named_frame(&Frame { id, time, value }, &suffix, flag);
+            let frame = Frame { id, time, value };
+            workspace.records.value_of_record(&frame, suffix.as_bytes(), flag, intervals.is_none());
         }
         Ok(())
     }

@@ -9,6 +9,8 @@ use crate::frame::time::Stamp;
 pub struct Records {
     text: Vec<u8>,
     items: Vec<LinePlace>,
+    /// Where `text` has the last frame's time.
+    last_time: Option<Range<usize>>,
     /// For line protocol, hashes of the series' name and of the tag keys that the name leaves out.
     pub(super) series: Option<(u64, u64)>,
 }
@@ -35,7 +37,7 @@ impl Records {
     pub fn clear(&mut self) {
         self.text.clear();
         self.items.clear();
-        self.series = None;
+        (self.series, self.last_time) = (None, None);
     }
 
     pub fn is_empty(&self) -> bool {
@@ -44,8 +46,20 @@ impl Records {
 
     /// A frame of the source `<id><suffix>`, with a flag as its fourth field if there is one.
     pub fn named_frame(&mut self, frame: &Frame, suffix: &str, flag: &[u8]) {
-        let start = self.text.len();
-        frame.write_as(suffix, flag, &mut self.text);
+        self.value_of_record(frame, suffix.as_bytes(), flag, false);
+    }
+
+    /// Like [`Self::named_frame`]. With `shares_time`, all the unit's frames have the same time.
+    #[inline]
+    pub fn value_of_record(
+        &mut self,
+        frame: &Frame,
+        suffix: &[u8],
+        flag: &[u8],
+        shares_time: bool,
+    ) {
+        let (start, same_time) = (self.text.len(), self.last_time.take().filter(|_| shares_time));
+        self.last_time = Some(frame.write_as(suffix, flag, same_time, &mut self.text));
         let source = start..start + frame.id.len() + suffix.len();
         let (line, time) = (start..self.text.len(), frame.time.whole_seconds());
         self.items.push(LinePlace { source, device_len: frame.id.len(), line, time });

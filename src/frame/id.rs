@@ -21,12 +21,15 @@ pub fn is_plain(byte: u8) -> bool {
     PLAIN[usize::from(byte)]
 }
 
+#[inline]
+pub fn is_all_plain(text: &[u8]) -> bool {
+    text.iter().fold(true, |all, &byte| all & is_plain(byte))
+}
+
 /// No id begins with `.` or `_`, so none leaves the root or takes a name of the gateway's.
 pub fn parse(field: &[u8]) -> Result<&str, Reason> {
     let id = std::str::from_utf8(field).map_err(|_| Reason::Id)?;
-    let valid = id.len() <= MAX_BYTES
-        && id.starts_with(char::is_alphanumeric)
-        && (field.iter().all(|&byte| is_plain(byte)) || !id.contains(is_forbidden));
+    let valid = id.len() <= MAX_BYTES && id.starts_with(char::is_alphanumeric) && may_follow(field);
     valid.then_some(id).ok_or(Reason::Id)
 }
 
@@ -48,14 +51,18 @@ pub fn is_forbidden(c: char) -> bool {
 
 /// Checks that `id` followed by `suffix` is an id too.
 pub fn parse_suffix<'a>(id: &str, suffix: &'a [u8]) -> Result<&'a str, Reason> {
-    let plain = suffix.iter().all(|&byte| is_plain(byte));
-    let text =
-        std::str::from_utf8(suffix).ok().filter(|text| plain || !text.contains(is_forbidden));
-    text.filter(|text| id.len() + text.len() <= MAX_BYTES).ok_or(Reason::Id)
+    let fits = id.len() + suffix.len() <= MAX_BYTES && may_follow(suffix);
+    std::str::from_utf8(suffix).ok().filter(|_| fits).ok_or(Reason::Id)
+}
+
+/// Whether `text` may stand in an id, after its beginning.
+#[inline]
+pub fn may_follow(text: &[u8]) -> bool {
+    is_all_plain(text) || std::str::from_utf8(text).is_ok_and(|text| !text.contains(is_forbidden))
 }
 
 pub fn write_directory(id: &[u8], out: &mut Vec<u8>) {
-    if id.iter().all(|&byte| is_plain(byte)) {
+    if is_all_plain(id) {
         return out.extend_from_slice(id);
     }
     for &byte in id {

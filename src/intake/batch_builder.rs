@@ -242,7 +242,7 @@ impl<'a> BatchBuilder<'a> {
         if last_time.is_some_and(|last| last.date() == record.time.date())
             && route.format.kind.shape() == Shape::Frames
             && route.template.is_by_source_and_day()
-            && record.source.iter().fold(true, |all, &byte| all & id::is_plain(byte))
+            && id::is_all_plain(record.source)
             && self.batch.push_sibling(&record.line[..record.line.len() - 2], record.source.len())
         {
             return;

@@ -1,6 +1,7 @@
 //! A body that goes into the journal as a batch of its own, and not with its thread's group: a
 //! large one, or one that its sender may repeat.
 
+use std::cell::Cell;
 use std::ops::Range;
 
 use super::batch_builder::Scratch;
@@ -14,6 +15,14 @@ use crate::journal::record::Batch;
 const MAX_GROWTH: usize = 5;
 /// A small `max_body` counts as this much, since even a few rejects take far more than their lines.
 const MIN_MAX_BODY: usize = 1 << 20;
+
+/// A batch of up to this size leaves its memory to its thread's next one.
+const SPARE_BYTES: usize = 1 << 20;
+
+thread_local! {
+    /// Fresh memory costs a page fault for every few dozen frames.
+    static SPARE: Cell<Batch> = Cell::default();
+}
 
 /// A body that has been read, and is not yet in the log.
 pub struct OwnBatch {
@@ -35,7 +44,7 @@ impl Stream {
         turn: Option<RetryTurn>,
         max_body: usize,
     ) -> Result<OwnBatch, KeepError> {
-        let (mut batch, now_ms) = (Batch::default(), origin.now_ms);
+        let (mut batch, now_ms) = (SPARE.take(), origin.now_ms);
         let limit = MAX_GROWTH * max_body.max(MIN_MAX_BODY);
         let digest = turn.as_ref().map(|turn| turn.body_digest(body, origin));
         let turn = turn.zip(digest);
@@ -85,6 +94,11 @@ impl OwnBatch {
             None if batch.size() == 0 => return Ok((receipt, earlier.unwrap_or_default())),
             None => log.append(&mut batch, class, now_ms)?,
         };
-        Ok((receipt, end - batch.size() as u64..end))
+        let written = end - batch.size() as u64..end;
+        if batch.size() <= SPARE_BYTES {
+            batch.clear();
+            SPARE.set(batch);
+        }
+        Ok((receipt, written))
     }
 }
