@@ -7,13 +7,13 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use bytesize::ByteSize;
 use clap::Subcommand;
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::ProgressBar;
 use metergate::app::maintenance;
 use metergate::config::Config;
 use metergate::journal::{self, Checkpoint, Survey};
 use metergate::sys::clock::{format_ms, now_ms};
 use metergate::sys::disk::{Disk, Modes, OsDisk};
-use metergate::sys::setting;
+use metergate::sys::{progress_bar, setting};
 
 use super::flags::ConfigFlags;
 use metergate::layout::Root;
@@ -125,8 +125,7 @@ fn describe(out: &mut impl Write, survey: &Survey) -> Result<()> {
 }
 
 fn drain(config: &Config, patience: Duration) -> Result<()> {
-    let style =
-        ProgressStyle::with_template("{wide_bar} {human_pos}/{human_len} lines, {eta} left")?;
+    let style = progress_bar::style("{wide_bar} {human_pos}/{human_len} lines");
     let bar = ProgressBar::no_length().with_style(style);
     let drained = maintenance::drain(config, patience, |done, total| {
         bar.set_length(total);

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::ProgressBar;
+
+use metergate::sys::progress_bar;
 
 const PROGRESS_EVERY: Duration = Duration::from_millis(200);
 
@@ -11,8 +13,7 @@ pub fn with_bar<T>(
     progress: impl Fn() -> (String, u64, u64) + Sync,
     work: impl FnOnce() -> T,
 ) -> T {
-    let style = ProgressStyle::with_template("{msg} {wide_bar} {percent}%, {eta} left")
-        .expect("a valid template");
+    let style = progress_bar::style("{msg} {wide_bar} {percent}%");
     let (bar, (done, is_done)) =
         (ProgressBar::no_length().with_style(style), crossbeam_channel::bounded::<()>(0));
     let outcome = std::thread::scope(|threads| {

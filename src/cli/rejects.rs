@@ -94,7 +94,7 @@ fn replay(config: &Config, slow_clock: bool, admin: AdminOptions) -> Result<()> 
     let done: Replayed = match maintenance::replay(config, slow_clock)? {
         Some(done) => done,
         None => {
-            eprintln!("replaying in the running gateway, under the config that it started with");
+            eprintln!("replaying in the running gateway, under the config that it last loaded");
             admin
                 .connect(config, None)?
                 .post(&format!("/api/rejects/replay?slow_clock={slow_clock}"))?

@@ -6,6 +6,7 @@ pub mod disk;
 pub mod memory;
 pub mod mirrored;
 pub mod priority;
+pub mod progress_bar;
 pub mod setting;
 pub mod sorter;
 pub mod watchdog;

@@ -9,10 +9,11 @@ use anyhow::{Result, ensure};
 use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::{ProgressBar, ProgressFinish};
 use xxhash_rust::xxh3::Xxh3Default;
 
 use crate::format::Format;
+use crate::sys::progress_bar;
 
 pub const PIECE_BYTES: usize = 512 << 10;
 const MAX_LINE_MIB: usize = 8;
@@ -54,9 +55,7 @@ impl<'a> TextFile<'a> {
             let settled = metadata.modified()?.elapsed().is_ok_and(|age| age >= SETTLED);
             (Box::new(file), ProgressBar::new(metadata.len()), !settled)
         };
-        let style = ProgressStyle::with_template(
-            "{prefix} {wide_bar} {bytes}, {bytes_per_sec}, {eta} left",
-        )?;
+        let style = progress_bar::style("{prefix} {wide_bar} {bytes}, {bytes_per_sec}");
         let bar = bar.with_style(style).with_finish(ProgressFinish::AndClear);
         let mut raw = BufReader::new(bar.wrap_read(raw));
         let zipped = raw.fill_buf()?.starts_with(&[0x1F, 0x8B]);
