@@ -62,7 +62,7 @@ impl SqlEngine {
 
     /// Defines the views over the files of `server`.
     pub fn define_views(&mut self, server: &Server) -> Result<()> {
-        self.run(&server.command(&["sql", self.name])?).map(drop)
+        self.run(&server.command(&["sql", self.name])?.0).map(drop)
     }
 }
 

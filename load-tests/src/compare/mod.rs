@@ -1,7 +1,9 @@
 //! The comparison: which groups of cases there are, and how their runs take turns.
 
 mod chart;
+mod commands;
 mod engine;
+mod exports;
 mod fleet;
 mod flume;
 mod formats;
@@ -11,6 +13,7 @@ mod imports;
 mod kafka;
 mod local;
 mod millions;
+mod publish;
 mod queries;
 mod report;
 mod sealing;
@@ -37,6 +40,7 @@ pub enum Group {
     Latency,
     Formats,
     Queries,
+    Commands,
     Fleet,
     Sealing,
     Shapes,
@@ -53,6 +57,7 @@ impl Group {
             Self::Peers | Self::Latency => "Against the peers",
             Self::Formats => "Formats, 1,000 records a POST",
             Self::Queries => "Queries",
+            Self::Commands => "At ten times the usual size",
             Self::Fleet => "The morning report",
             Self::Sealing => "Sealing",
             Self::Shapes => "Other loads",
@@ -85,7 +90,7 @@ pub struct Options {
     /// For results.json, results.md and chart.svg. Rows that are not run again are kept
     #[arg(long, default_value = "target/compare")]
     out: PathBuf,
-    /// Run nothing; copy the tables and chart in --out to docs/
+    /// Run nothing; copy the tables and chart in --out to docs/, which keeps its other tables
     #[arg(long)]
     publish: bool,
 }
@@ -150,7 +155,7 @@ fn pin_to_second_core() -> Result<CpuSet> {
 pub async fn run(options: Options) -> Result<()> {
     let results = Results::load(&options.out)?;
     if options.publish {
-        return results.publish(&PathBuf::from(REPOSITORY).join("docs"));
+        return publish::to_docs(&results, &PathBuf::from(REPOSITORY).join("docs"));
     }
     let groups =
         if options.groups.is_empty() { Group::value_variants() } else { &options.groups }.to_vec();
@@ -167,6 +172,7 @@ pub async fn run(options: Options) -> Result<()> {
             Group::Latency => local::latency(&mut bench).await,
             Group::Formats => formats::run(&mut bench).await,
             Group::Queries => queries::run(&mut bench).await,
+            Group::Commands => commands::run(&mut bench).await,
             Group::Fleet => fleet::run(&mut bench).await,
             Group::Sealing => sealing::run(&mut bench).await,
             Group::Shapes => local::shapes(&mut bench).await,

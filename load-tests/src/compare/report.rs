@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
 
@@ -26,7 +26,7 @@ use super::sealing::{
 use crate::measure::{CPU_MS, Figures, MS, P99, PER_CPU_SECOND, PER_SECOND};
 
 /// It stands for the peer with the highest figure in a case.
-const FASTEST: &str = "";
+const FASTEST: &str = "the fastest peer";
 
 /// A case, a figure, the server measured, the one it is divided by, and the target for the ratio.
 const TARGETS: &[(&str, &str, &str, &str, &str)] = &[
@@ -59,8 +59,6 @@ const TARGETS: &[(&str, &str, &str, &str, &str)] = &[
     (GROWING, MS_PER_BATCH, LATE, EARLY, "≈ 1"),
 ];
 
-const MARKERS: [&str; 2] = ["<!-- results -->\n", "<!-- end of results -->"];
-
 #[derive(Serialize, Deserialize)]
 pub struct Row {
     pub table: String,
@@ -77,11 +75,12 @@ impl Row {
         values
     }
 
-    /// The median. The row's first figure also has the range of its runs.
+    /// The median. The figures in the unit of the row's first one also have the range of their runs.
     fn cell(&self, figure: &str) -> String {
+        let unit = self.runs[0].keys().next().and_then(|first| first.rsplit(' ').next());
         let median = self.median(figure).map(spell).unwrap_or_default();
         match self.sorted(figure)[..] {
-            [low, .., high] if self.runs[0].get_index_of(figure) == Some(0) => {
+            [low, .., high] if figure.rsplit(' ').next() == unit => {
                 format!("{median} ({}–{})", spell(low), spell(high))
             }
             _ => median,
@@ -113,7 +112,7 @@ fn table(header: &[&str], rows: impl Iterator<Item = Vec<String>>) -> String {
     let rule = (0..header.len()).map(|column| if column < 2 { "---|" } else { "--:|" });
     let rows = rows.map(|cells| format!("| {} |\n", cells.join(" | ")));
     format!(
-        "| {} |\n|{}\n{}\n",
+        "| {} |\n|{}\n{}",
         header.join(" | "),
         rule.collect::<String>(),
         rows.collect::<String>()
@@ -144,35 +143,43 @@ impl Results {
         self.rows.iter().find(|row| row.case == case && row.server == server)?.median(figure)
     }
 
-    pub fn markdown(&self) -> String {
+    /// A table of the ratios that have targets.
+    pub fn ratios(&self) -> String {
         let targets = TARGETS.iter().filter_map(|&(case, figure, ours, other, target)| {
             let of = |peer: &&str| self.figure(case, peer, figure).unwrap_or(0.0);
             let fastest =
                 [VICTORIA, QUEST, INFLUX].into_iter().max_by(|a, b| of(a).total_cmp(&of(b)))?;
-            let other = if other == FASTEST { fastest } else { other };
+            let (other, name) = if other == FASTEST { (fastest, other) } else { (other, other) };
             let ratio = self.figure(case, ours, figure)? / self.figure(case, other, figure)?;
             Some(vec![
                 case.into(),
-                format!("{figure}: {ours} ÷ {other}"),
+                format!("{figure}: {ours} ÷ {name}"),
                 spell(ratio),
                 target.into(),
             ])
         });
-        let mut text =
-            format!("### Targets\n\n{}", table(&["Case", "Ratio", "Measured", "Target"], targets));
-        for title in self.rows.iter().map(|row| &row.table).collect::<IndexSet<_>>() {
-            let rows = || self.rows.iter().filter(|row| row.table == *title);
+        table(&["Case", "Ratio", "Measured", "Target"], targets)
+    }
+
+    /// Each table, by its title.
+    pub fn tables(&self) -> impl Iterator<Item = (&str, String)> {
+        let titles: IndexSet<_> = self.rows.iter().map(|row| row.table.as_str()).collect();
+        titles.into_iter().map(|title| {
+            let rows = || self.rows.iter().filter(|row| row.table == title);
             let names: IndexSet<_> =
                 rows().flat_map(|row| row.runs[0].keys().map(String::as_str)).collect();
-            let header: Vec<_> =
-                ["Case", "Server"].into_iter().chain(names.iter().copied()).collect();
+            let header: Vec<_> = ["Case", "Of"].into_iter().chain(names.iter().copied()).collect();
             let cells = rows().map(|row| {
                 let figures = names.iter().map(|name| row.cell(name));
                 [row.case.clone(), row.server.clone()].into_iter().chain(figures).collect()
             });
-            text += &format!("### {title}\n\n{}", table(&header, cells));
-        }
-        text
+            (title, table(&header, cells))
+        })
+    }
+
+    pub fn markdown(&self) -> String {
+        let tables = self.tables().map(|(title, table)| format!("\n## {title}\n\n{table}"));
+        self.ratios() + &tables.collect::<String>()
     }
 
     pub fn save(&self, dir: &Path) -> Result<()> {
@@ -180,15 +187,5 @@ impl Results {
         fs::write(dir.join("results.json"), serde_json::to_vec_pretty(self)?)?;
         fs::write(dir.join("results.md"), self.markdown())?;
         super::chart::draw(self, &dir.join("chart.svg"))
-    }
-
-    pub fn publish(&self, docs: &Path) -> Result<()> {
-        anyhow::ensure!(!self.rows.is_empty(), "there are no results to publish");
-        let (path, [begin, end]) = (docs.join("performance.md"), MARKERS);
-        let page = fs::read_to_string(&path)?;
-        let (before, after) =
-            page.split_once(begin).zip(page.split_once(end)).context("the page has no markers")?;
-        fs::write(&path, [before.0, begin, &self.markdown(), end, after.1].concat())?;
-        super::chart::draw(self, &docs.join("performance.svg"))
     }
 }

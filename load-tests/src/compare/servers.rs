@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::path::PathBuf;
-use std::process::{Child, Command};
+use std::process::{Child, Command, Output, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -74,7 +74,10 @@ impl Drop for Daemon {
 
 /// Runs a command that must succeed, and gives what it printed.
 pub fn output(command: &mut Command) -> Result<String> {
-    let output = command.output()?;
+    printed(command.output()?)
+}
+
+fn printed(output: Output) -> Result<String> {
     ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     Ok(String::from_utf8(output.stdout)?)
 }
@@ -201,10 +204,22 @@ impl Server {
         self.daemon.dir.path().join("data/raw")
     }
 
-    /// Runs one of metergate's commands with this gateway's config.
-    pub fn command(&self, args: &[&str]) -> Result<String> {
+    /// Runs one of metergate's commands with this gateway's config. Gives what it printed, and the
+    /// most MiB that it was seen to take.
+    pub fn command(&self, args: &[&str]) -> Result<(String, f64)> {
         let mut command = Command::new(std::env::current_exe()?.with_file_name("metergate"));
-        output(command.args(args).args(["--config", "config.toml"]).current_dir(&self.daemon.dir))
+        command.args(args).args(["--config", "config.toml"]).current_dir(&self.daemon.dir);
+        let child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+        let (process, mut mib) = (Process(child.id()), 0.0);
+        let output = std::thread::scope(|threads| {
+            let waiting = threads.spawn(|| child.wait_with_output());
+            while let Ok(peak) = process.peak_mib() {
+                mib = peak;
+                std::thread::sleep(Duration::from_millis(1));
+            }
+            waiting.join().expect("waiting does not panic")
+        });
+        Ok((printed(output?)?, mib))
     }
 
     /// Lets VictoriaMetrics merge its parts, so that its size is what it keeps for years.
