@@ -1,4 +1,4 @@
-//! Load tests for metergate. docs/performance.md says how to run them and what they showed.
+//! Load tests for metergate. docs/benchmarks.md says how to run them and what they showed.
 
 mod audit;
 mod ceiling;

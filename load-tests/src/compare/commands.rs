@@ -128,7 +128,7 @@ async fn fleet_commands(watch: &mut Stopwatch<'_>, meters: u64) -> Result<()> {
         ("sources --rebuild", "sources --rebuild".into(), &"rebuilt".into()),
         ("fleet", format!("fleet --day {day}"), &format!("{meters} complete")),
         ("fleet --load", format!("fleet --day {day} --load"), &format!("{day}T23:30")),
-        ("sql", "sql duckdb".into(), &"readings".into()),
+        ("sql", "sql spark".into(), &"readings".into()),
         ("rejects list", "rejects list".into(), &rejects),
         ("rejects replay", "rejects replay".into(), &rejects),
         ("rejects dismiss", "rejects dismiss --all".into(), &rejects),
