@@ -139,12 +139,11 @@ fn time<'a>(count: &'a [u8], precision: Option<&str>, clock: &Clock) -> Option<S
     Stamp::from_count(count, decimals, zone)
 }
 
+/// A key and its value, without their escapes.
+type Tag<'a> = (Cow<'a, [u8]>, Cow<'a, [u8]>);
+
 /// Appends the values of `tags` to a source's name, and gives a hash of the keys that it leaves out.
-fn write_tags(
-    tags: &mut [(Cow<[u8]>, Cow<[u8]>)],
-    chosen: Option<&[String]>,
-    name: &mut Vec<u8>,
-) -> u64 {
+fn write_tags(tags: &mut [Tag], chosen: Option<&[String]>, name: &mut Vec<u8>) -> u64 {
     let Some(chosen) = chosen else {
         tags.sort();
         return tags.iter().fold(0, |keys, (key, value)| {
