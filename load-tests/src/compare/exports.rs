@@ -6,6 +6,8 @@ use anyhow::Result;
 use zip::ZipWriter;
 use zip::write::SimpleFileOptions;
 
+use super::households::scattered_watt_hours;
+
 const MIDNIGHT_UNIX: u64 = 1_709_510_400;
 
 pub struct Export {
@@ -43,7 +45,7 @@ fn joined(count: u64, separator: &str, item: impl Fn(u64) -> String) -> String {
 }
 
 fn value(meter: u64, slot: u64) -> String {
-    format!("0.{:03}", (meter * 7919 + slot * 104_729) % 1000)
+    format!("0.{:03}", scattered_watt_hours(meter, slot))
 }
 
 fn day_of_values(meter: u64) -> String {

@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::Bench;
 use super::hdfs::{ALL_CORES, Cluster};
+use super::households::scattered_watt_hours;
 use super::local::GATEWAY;
 use super::servers::{Kind, Server};
 use crate::fleet::Format;
@@ -36,7 +37,7 @@ async fn fill(server: &Server, meters: u64) -> Result<()> {
                 let (hour, minute) = (slot / 4, slot % 4 * 15);
                 let own = first..meters.min(first + METERS_A_POST);
                 for meter in own.filter(|&meter| is_sent(meter, place, slot)) {
-                    let watt_hours = (meter * 7919 + slot * 104_729) % 1000;
+                    let watt_hours = scattered_watt_hours(meter, slot);
                     writeln!(
                         body,
                         "M{meter:07},{day}T{hour:02}:{minute:02}:00Z,0.{watt_hours:03}"

@@ -30,6 +30,11 @@ pub fn meter_id(meter: u64) -> String {
     format!("MAC{meter:07}")
 }
 
+/// A value under 1,000 that is cheap to make, for cases in which its spread does not matter.
+pub fn scattered_watt_hours(meter: u64, slot: u64) -> u64 {
+    (meter * 7919 + slot * 104_729) % 1000
+}
+
 /// Close enough to a standard normal variate.
 fn normal(random: &mut fastrand::Rng) -> f32 {
     (random.f32() + random.f32() + random.f32() - 1.5) * 2.0

@@ -9,6 +9,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::Bench;
 use super::hdfs::{ALL_CORES, Cluster};
+use super::households::scattered_watt_hours;
 use super::local::GATEWAY;
 use super::servers::{Kind, Server};
 use crate::fleet::{Fleet, Format, Shape};
@@ -74,7 +75,7 @@ async fn report(server: &Server, meters: u64, times: &[String]) -> Result<()> {
                     body,
                     "{},{time},0.{:03}",
                     1_000_000 + meter,
-                    (meter * 7919 + tick * 104_729) % 1000
+                    scattered_watt_hours(meter, tick)
                 )?;
             }
             url.call("POST", body.as_bytes()).await?;
